@@ -1,0 +1,54 @@
+//! What a slice has used, packed so that generated code pays for a whole block with one addition.
+
+/// From the top: cycles left, signed; instructions; L1 accesses. It turns negative when the budget is spent.
+pub(crate) type Meter = i64;
+
+pub(crate) const CYCLES_SHIFT: u32 = 37;
+const INSTRUCTIONS_SHIFT: u32 = 19;
+
+/// With the limits on code size and on costs, a slice of this budget cannot overflow a field.
+pub(crate) const MAX_BUDGET_CYCLES: u32 = 1 << 16;
+
+pub(crate) const INSTRUCTION: Meter = 1 << INSTRUCTIONS_SHIFT;
+pub(crate) const L1_ACCESS: Meter = 1;
+/// Use of the L2 port is a second word: accesses in its high half, and the cycles that they take in its low half.
+pub(crate) const PORT_ACCESS: i64 = 1 << 32;
+
+#[inline]
+pub(crate) fn cycles(count: u32) -> Meter {
+    -(i64::from(count) << CYCLES_SHIFT)
+}
+
+#[inline]
+pub(crate) fn full(budget_cycles: u32) -> Meter {
+    -cycles(budget_cycles - 1)
+}
+
+/// What one slice used, on an idle device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Its length.
+    pub cycles: u32,
+    /// Instructions completed.
+    pub instructions: u32,
+    /// Accesses to its own cluster's L1.
+    pub l1_accesses: u32,
+    /// Accesses through the L2 port.
+    pub port_accesses: u32,
+    /// The cycles for which those occupy the port.
+    pub port_cycles: u32,
+}
+
+impl Usage {
+    /// Unpacks a change of the meter, and of the port's word.
+    #[inline]
+    pub(crate) fn of(change: Meter, port: i64) -> Self {
+        Self {
+            cycles: -(change >> CYCLES_SHIFT) as u32,
+            instructions: ((change & ((1 << CYCLES_SHIFT) - 1)) >> INSTRUCTIONS_SHIFT) as u32,
+            l1_accesses: (change & (INSTRUCTION - 1)) as u32,
+            port_accesses: (port / PORT_ACCESS) as u32,
+            port_cycles: port as u32,
+        }
+    }
+}

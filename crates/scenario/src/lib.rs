@@ -1,0 +1,93 @@
+//! Reads a scenario: from TOML to checked, typed values, each of which remembers where it was written.
+
+mod device;
+mod distribution;
+mod error;
+mod fields;
+mod policy;
+mod rule;
+mod source;
+mod tenant;
+mod text;
+mod tree;
+pub mod units;
+
+use std::path::Path;
+
+pub use device::{AccessCycles, Calls, Device, Dispatch, EngineTiming, InstructionCache, Pipeline};
+pub use distribution::{Distribution, Reading};
+pub use error::{Error, Place, Result};
+pub use fields::FilePath;
+pub use policy::{Buffers, FragmentIn, Overflow, Policy, Run};
+pub use rule::{Rule, protocol_name};
+pub use source::{Arrivals, Capture, Generated, Payload, Size, Source, SourceKind, Steering};
+pub use tenant::{Expect, Group, Handlers, KernelSource, Memories, SendFrom, Tenant, View, Weights};
+pub use text::read_bounded;
+
+use fields::Fields;
+
+/// The version of the scenario format.
+pub const VERSION: u32 = 1;
+/// The most tenants in a scenario.
+pub const MAX_TENANTS: usize = 16_384;
+/// The most sources of traffic.
+pub const MAX_SOURCES: usize = 65_536;
+/// The most match rules, over all tenants.
+pub const MAX_RULES: usize = 65_536;
+
+/// Everything that a run depends on, but for the files that it names.
+#[derive(Debug)]
+pub struct Scenario {
+    /// Of every random choice.
+    pub seed: u64,
+    /// The modelled NIC.
+    pub device: Device,
+    /// How it is shared.
+    pub policy: Policy,
+    /// How long to run, and what to measure.
+    pub run: Run,
+    /// Shares that several tenants draw on.
+    pub groups: Vec<Group>,
+    /// Those that have a kernel, in file order.
+    pub tenants: Vec<Tenant>,
+    /// In file order.
+    pub sources: Vec<Source>,
+    /// The scenario's own keys, with defaults filled in and one spelling for each value.
+    pub resolved: serde_json::Value,
+}
+
+impl Scenario {
+    /// Reads the file at `path`, and applies `KEY=VALUE` settings over it.
+    pub fn load(path: &Path, settings: &[String]) -> Result<Self> {
+        let text = text::read(path).map_err(|cause| {
+            Error::new(format!("cannot read the scenario {}: {cause}", path.display()))
+                .remedy("name a TOML file; `fairlane init DIR` writes one to start from")
+        })?;
+        Self::parse(&text, path, settings)
+    }
+
+    /// Reads `text` as if it were the file at `path`.
+    pub fn parse(text: &str, path: &Path, settings: &[String]) -> Result<Self> {
+        let mut root = tree::parse(path.display().to_string(), text)?;
+        for setting in settings {
+            root.apply(setting)?;
+        }
+        let mut fields = Fields::new(&root, path.parent().unwrap_or(Path::new("")))?;
+        if fields.or("version", VERSION)? != VERSION {
+            return Err(Error::new("this scenario is for another version of the format")
+                .at(fields.place("version"), format!("this program reads version {VERSION}"))
+                .remedy("upgrade Fairlane, or correct `version`"));
+        }
+        // These are for a live node.
+        fields.ignore("nodes");
+        fields.declare(&["seed", "device", "policy", "run", "groups", "tenants", "traffic"])?;
+        let seed = fields.or("seed", 1)?;
+        let device = fields.table("device", Device::read)?;
+        let policy = fields.table("policy", Policy::read)?;
+        let run = fields.table("run", Run::read)?;
+        let groups = fields.table("groups", Group::read_all)?;
+        let tenants = fields.table("tenants", |fields| Tenant::read_all(fields, &groups))?;
+        let sources = Source::read_all(&mut fields, &tenants, &device, &run)?;
+        Ok(Self { seed, device, policy, run, groups, tenants, sources, resolved: fields.finish()? })
+    }
+}

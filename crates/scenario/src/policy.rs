@@ -1,0 +1,118 @@
+//! `[policy]` and `[run]`.
+
+use fairlane_sched::{ComputePolicy, IoPolicy};
+
+use crate::fields::{Fields, choices};
+use crate::tree::Value;
+use crate::units::{Bytes, Time};
+use crate::{Error, Place, Result};
+
+/// How the device is shared.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// Of cores.
+    pub compute: ComputePolicy,
+    /// Of DMA and egress.
+    pub io: IoPolicy,
+    /// The largest piece of a transfer that holds a bus at once, in bytes.
+    pub fragment: Option<u32>,
+    /// What cuts transfers into pieces.
+    pub fragment_in: FragmentIn,
+    /// What becomes of a packet that finds no buffer.
+    pub overflow: Overflow,
+    /// Whose the packet memory is.
+    pub buffers: Buffers,
+    /// How long a message may be idle before it ends.
+    pub message_timeout: Time,
+    /// The most messages that one tenant may have open. One more ends the one that was idle longest.
+    pub open_messages: u32,
+}
+
+/// What cuts transfers into pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FragmentIn {
+    /// The engine.
+    Hardware,
+    /// The core, which issues a command for each.
+    Software,
+}
+
+/// What becomes of a packet that finds no buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overflow {
+    /// It is counted and dropped.
+    Drop,
+    /// It waits at its sender, with the rest of that tenant's.
+    Pause,
+}
+
+/// Whose the packet memory is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Buffers {
+    /// Each tenant has a part.
+    PerTenant,
+    /// First come, first served.
+    Shared,
+}
+
+choices!(ComputePolicy { "fair" => Fair, "fifo" => Fifo, "rr" => Rr, "wrr" => Wrr, "wlbvt" => Wlbvt, "static" => Static });
+choices!(IoPolicy { "dwrr" => Dwrr, "fifo" => Fifo, "wrr" => Wrr });
+choices!(FragmentIn { "hardware" => Hardware, "software" => Software });
+choices!(Overflow { "drop" => Drop, "pause" => Pause });
+choices!(Buffers { "per-tenant" => PerTenant, "shared" => Shared });
+
+const NANOSECOND: Time = Time(1000);
+
+impl Policy {
+    pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
+        let (compute, io) = (fields.or("compute", ComputePolicy::Fair)?, fields.or("io", IoPolicy::Dwrr)?);
+        let fragment = match fields.raw("fragment") {
+            Some(node) if matches!(&node.value, Value::Text(word) if word.trim().starts_with(char::is_alphabetic)) => {
+                node.choice(&[("off", ())])?;
+                fields.note("fragment", "off".into());
+                None
+            }
+            _ => Some(fields.within_or("fragment", Bytes(16)..=Bytes(1 << 20), Bytes(512))?.0 as u32),
+        };
+        Ok(Self {
+            compute,
+            io,
+            fragment,
+            fragment_in: fields.or("fragment_in", FragmentIn::Hardware)?,
+            overflow: fields.or("overflow", Overflow::Drop)?,
+            buffers: fields.or("buffers", Buffers::PerTenant)?,
+            message_timeout: fields.within_or("message_timeout", NANOSECOND..=Time::MAX, Time(30_000_000_000_000))?,
+            open_messages: fields.within_or("open_messages", 1..=1 << 20, 4096)?,
+        })
+    }
+}
+
+/// How long to run, and what to measure.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// When to stop, without draining.
+    pub duration: Option<Time>,
+    /// What is left out of rates, fairness and distributions.
+    pub warmup: Time,
+    /// Whether instruction caches start filled.
+    pub warm_caches: bool,
+    /// Of the timeline.
+    pub window: Option<(Time, Place)>,
+}
+
+impl Run {
+    pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
+        let run = Self {
+            duration: fields.within("duration", NANOSECOND..=Time::MAX)?,
+            warmup: fields.or("warmup", Time(0))?,
+            warm_caches: fields.or("warm_caches", false)?,
+            window: fields.within("window", NANOSECOND..=Time::MAX)?.map(|window| (window, fields.place("window").clone())),
+        };
+        if let Some(duration) = run.duration.filter(|&duration| duration <= run.warmup) {
+            return Err(Error::new("the warm-up leaves nothing to measure")
+                .at(fields.place("warmup"), format!("the run lasts {duration}"))
+                .remedy("shorten `run.warmup`, or lengthen `run.duration`"));
+        }
+        Ok(run)
+    }
+}

@@ -1,0 +1,324 @@
+//! `[tenants]` and `[groups]`.
+
+use std::collections::HashMap;
+
+use fairlane_sched::MAX_WEIGHT;
+
+use crate::error::suggest;
+use crate::fields::{Field, Fields, FilePath, choices, out_of_range};
+use crate::tree::{Node, Value};
+use crate::units::{Bytes, Rate, Time};
+use crate::{Error, MAX_RULES, MAX_TENANTS, Place, Result, Rule};
+
+const FIRST_DEFAULT_PORT: u16 = 10_000;
+const MAX_NAME_BYTES: usize = 200;
+const MAX_CYCLE_LIMIT: u64 = 10_000_000_000;
+/// The size of a region of the guest's address space.
+const MAX_DEVICE_MEMORY: Bytes = Bytes(128 << 20);
+/// `host_mem_size` is 32 bits wide.
+const MAX_HOST_MEMORY: Bytes = Bytes(u32::MAX as u64);
+
+/// One kernel, with its queue, its memory and its promise.
+#[derive(Debug)]
+pub struct Tenant {
+    /// Its key in `[tenants]`.
+    pub name: String,
+    /// Of that key.
+    pub place: Place,
+    /// What it runs.
+    pub kernel: KernelSource,
+    /// The packets that it gets.
+    pub rules: Vec<Rule>,
+    /// Where `pkt_mem` starts.
+    pub view: View,
+    /// The group whose share it draws on.
+    pub group: Option<usize>,
+    /// Among all tenants, or within its group.
+    pub weights: Weights,
+    /// The cores that are its own.
+    pub cores: Option<(u32, Place)>,
+    /// For one run, waits included.
+    pub cycle_limit: u64,
+    /// For all runs together.
+    pub total_cycle_limit: Option<u64>,
+    /// Its part of the packet memory, in bytes.
+    pub packet_buffer: Option<(u64, Place)>,
+    /// The bytes held, above which arriving packets are marked.
+    pub ecn_threshold: Option<u64>,
+    /// The sizes that it asks for, in bytes.
+    pub memory: Memories<(u64, Place)>,
+    /// The most code that it may have, in bytes.
+    pub code_limit: Option<(u64, Place)>,
+    /// What its memories start with.
+    pub load: Memories<FilePath>,
+    /// Where they go after the run.
+    pub save: Memories<FilePath>,
+    /// The first words of `handler_mem`.
+    pub params: Vec<u32>,
+    /// The symbols that it names as handlers.
+    pub handlers: Handlers,
+    /// The source addresses that it may use.
+    pub send_from: SendFrom,
+    /// When its rules begin to match.
+    pub join: Time,
+    /// When they cease to, and its queue is dropped.
+    pub leave: Option<Time>,
+    /// What would count as failure.
+    pub expect: Expect,
+}
+
+/// Where a kernel comes from.
+#[derive(Debug)]
+pub enum KernelSource {
+    /// A stock kernel, by name.
+    Builtin(String, Place),
+    /// Source, or an ELF file.
+    File(FilePath),
+}
+
+impl KernelSource {
+    /// Where it was named.
+    pub fn place(&self) -> &Place {
+        match self {
+            Self::Builtin(_, place) | Self::File(FilePath { place, .. }) => place,
+        }
+    }
+}
+
+/// Where `pkt_mem` starts. The values are those that a kernel reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// After the link header.
+    Ip = 0,
+    /// At the Ethernet header.
+    Ethernet = 1,
+    /// As `Ip`, with an IPv4 header as PsPIN's handlers expect it.
+    Pspin = 2,
+}
+
+/// The source addresses that a tenant may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendFrom {
+    /// Those that its rules match.
+    Own,
+    /// Any.
+    Any,
+}
+
+choices!(View { "ip" => Ip, "ethernet" => Ethernet, "pspin" => Pspin });
+choices!(SendFrom { "own" => Own, "any" => Any });
+
+/// A weight for each resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Weights {
+    pub compute: u32,
+    pub dma: u32,
+    pub egress: u32,
+}
+
+/// Something for each of a tenant's memories.
+#[derive(Debug)]
+pub struct Memories<T> {
+    /// Each scratchpad.
+    pub l1: Option<T>,
+    /// `handler_mem`.
+    pub l2: Option<T>,
+    /// Its pages on the host.
+    pub host: Option<T>,
+}
+
+/// Symbols that the scenario names as the header, payload and completion handler.
+pub type Handlers = [Option<(String, Place)>; 3];
+
+/// Limits on a tenant's results.
+#[derive(Clone, Copy, Debug)]
+pub struct Expect {
+    /// The highest median latency.
+    pub p50: Option<Time>,
+    /// The highest 99th percentile.
+    pub p99: Option<Time>,
+    /// The highest 99.9th.
+    pub p999: Option<Time>,
+    /// The lowest rate of completed input.
+    pub throughput: Option<Rate>,
+    /// The highest fraction of offered packets that is dropped or faults.
+    pub loss: Option<f64>,
+}
+
+/// One share for several tenants: the kernels of one customer.
+#[derive(Debug)]
+pub struct Group {
+    /// Its key in `[groups]`.
+    pub name: String,
+    /// Of that key.
+    pub place: Place,
+    /// Beside other groups and lone tenants.
+    pub weights: Weights,
+    /// The cores that are its own.
+    pub cores: Option<(u32, Place)>,
+}
+
+impl Group {
+    pub(crate) fn read_all(fields: &mut Fields) -> Result<Vec<Self>> {
+        fields.named("groups", MAX_TENANTS, |name, fields| {
+            Ok(Self { name: name.into(), place: fields.node.key_place.clone(), weights: weights(fields)?, cores: cores(fields)? })
+        })
+    }
+}
+
+fn weights(fields: &mut Fields) -> Result<Weights> {
+    let weight = |fields: &mut Fields, key| fields.within_or(key, 1..=MAX_WEIGHT, 1);
+    if fields.raw("weight").is_some_and(|node| matches!(node.value, Value::Table(_))) {
+        return fields.table("weight", |fields| {
+            Ok(Weights { compute: weight(fields, "compute")?, dma: weight(fields, "dma")?, egress: weight(fields, "egress")? })
+        });
+    }
+    let all = weight(fields, "weight")?;
+    Ok(Weights { compute: all, dma: all, egress: all })
+}
+
+fn cores(fields: &mut Fields) -> Result<Option<(u32, Place)>> {
+    Ok(fields.within("cores", 1..=4096)?.map(|cores| (cores, fields.place("cores").clone())))
+}
+
+fn size(fields: &mut Fields, key: &'static str, most: Bytes) -> Result<Option<(u64, Place)>> {
+    Ok(fields.within(key, Bytes(0)..=most)?.map(|size| (size.0, fields.place(key).clone())))
+}
+
+fn files(fields: &mut Fields) -> Result<Memories<FilePath>> {
+    Ok(Memories { l1: fields.file("l1")?, l2: fields.file("l2")?, host: fields.file("host")? })
+}
+
+/// 32 bits, signed or not.
+pub(crate) struct Word(pub(crate) u32);
+
+impl Field for Word {
+    fn read(node: &Node) -> Result<Self> {
+        let (number, range) = (i64::read(node)?, i64::from(i32::MIN)..=i64::from(u32::MAX));
+        if range.contains(&number) { Ok(Self(number as u32)) } else { Err(out_of_range(&node.place, number, &range)) }
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        self.0.into()
+    }
+}
+
+/// Finds things by name.
+pub(crate) struct Names<'a> {
+    what: &'static str,
+    in_order: Vec<&'a str>,
+    indices: HashMap<&'a str, usize>,
+}
+
+impl<'a> Names<'a> {
+    pub(crate) fn new(what: &'static str, names: impl Iterator<Item = &'a str>) -> Self {
+        let in_order: Vec<_> = names.collect();
+        Self { what, indices: in_order.iter().copied().zip(0..).collect(), in_order }
+    }
+
+    pub(crate) fn find(&self, name: &str, place: &Place) -> Result<usize> {
+        self.indices.get(name).copied().ok_or_else(|| {
+            Error::new(format!("there is no {} \"{}\"", self.what, name.escape_debug()))
+                .at(place, "")
+                .remedy(suggest(name, self.in_order.iter().copied()))
+        })
+    }
+}
+
+impl Tenant {
+    pub(crate) fn read_all(fields: &mut Fields, groups: &[Group]) -> Result<Vec<Self>> {
+        let groups = Names::new("group", groups.iter().map(|group| group.name.as_str()));
+        let (mut port, mut rules) = (FIRST_DEFAULT_PORT, 0);
+        let tenants = fields.named("tenants", MAX_TENANTS, |name, fields| {
+            let tenant = Self::read(name, fields, port, &groups)?;
+            port += 1;
+            rules += tenant.as_ref().map_or(0, |tenant| tenant.rules.len());
+            if rules > MAX_RULES {
+                return Err(Error::new(format!("there are more than {MAX_RULES} match rules"))
+                    .at(fields.place("match"), "")
+                    .remedy("merge some, with prefixes or port ranges"));
+            }
+            Ok(tenant)
+        })?;
+        Ok(tenants.into_iter().flatten().collect())
+    }
+
+    /// `None` for a tenant that has only functions, which are for a live node.
+    fn read(name: &str, fields: &mut Fields, default_port: u16, groups: &Names) -> Result<Option<Self>> {
+        let place = fields.node.key_place.clone();
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
+            return Err(Error::new(format!("a tenant's name has 1 to {MAX_NAME_BYTES} bytes")).at(&place, "").remedy("rename it"));
+        }
+        let kernel = fields.get("kernel")?.map(|text: String| match text.strip_prefix("builtin:") {
+            Some(name) => KernelSource::Builtin(name.trim().into(), fields.place("kernel").clone()),
+            None => KernelSource::File(FilePath { path: fields.folder.join(text), place: fields.place("kernel").clone() }),
+        });
+        let rules = fields.tables("match", Rule::read)?.unwrap_or_else(|| {
+            let (rule, resolved) = Rule::udp_port(default_port, &place);
+            fields.note("match", resolved);
+            vec![rule]
+        });
+        let view = fields.or("view", View::Ip)?;
+        let group = fields.get("group")?.map(|name: String| groups.find(&name, fields.place("group"))).transpose()?;
+        let (weights, cores) = (weights(fields)?, cores(fields)?);
+        let cycle_limit = fields.within_or("cycle_limit", 1..=MAX_CYCLE_LIMIT, 1_000_000)?;
+        let total_cycle_limit = fields.within("total_cycle_limit", 1..=u64::MAX)?;
+        let packet_buffer = size(fields, "packet_buffer", Bytes(1 << 40))?;
+        let ecn_threshold = fields.get("ecn_threshold")?.map(|Bytes(bytes)| bytes);
+        let (memory, code_limit) = fields.table("memory", |fields| {
+            let (l1, l2) = (size(fields, "l1", MAX_DEVICE_MEMORY)?, size(fields, "l2", MAX_DEVICE_MEMORY)?);
+            Ok((Memories { l1, l2, host: size(fields, "host", MAX_HOST_MEMORY)? }, size(fields, "code", MAX_DEVICE_MEMORY)?))
+        })?;
+        let (load, save) = (fields.table("load", files)?, fields.table("save", files)?);
+        let params = fields.or("params", Vec::new())?.into_iter().map(|Word(word)| word).collect();
+        let handlers = fields.table("handlers", |fields| {
+            let mut symbol = |key| Ok(fields.get(key)?.map(|name: String| (name, fields.place(key).clone())));
+            Ok([symbol("header")?, symbol("payload")?, symbol("completion")?])
+        })?;
+        let send_from = fields.or("send_from", SendFrom::Own)?;
+        let join: Time = fields.get("join")?.unwrap_or_default();
+        let leave = fields.within("leave", Time(join.0 + 1)..=Time::MAX)?;
+        let expect = fields.table("expect", |fields| {
+            let (p50, p99, p999) = (fields.get("p50")?, fields.get("p99")?, fields.get("p999")?);
+            Ok(Expect { p50, p99, p999, throughput: fields.get("throughput")?, loss: fields.within("loss", 0.0..=1.0)? })
+        })?;
+        fields.declare(&["functions", "routes"])?;
+        if let (Some(_), Some((_, cores))) = (group, &cores) {
+            return Err(Error::new("a tenant in a group has no cores of its own").at(cores, "").remedy("give `cores` to the group"));
+        }
+        let kernel = match kernel {
+            Some(kernel) => kernel,
+            None if fields.has("functions") => return Ok(None),
+            None => {
+                return Err(Error::new(format!("tenant \"{}\" has no kernel", name.escape_debug()))
+                    .at(&place, "")
+                    .remedy("add `kernel = \"kernel.c\"`, or a stock one such as `kernel = \"builtin:echo\"`"));
+            }
+        };
+        Ok(Some(Self {
+            name: name.into(),
+            place,
+            kernel,
+            rules,
+            view,
+            group,
+            weights,
+            cores,
+            cycle_limit,
+            total_cycle_limit,
+            packet_buffer,
+            ecn_threshold,
+            memory,
+            code_limit,
+            load,
+            save,
+            params,
+            handlers,
+            send_from,
+            join,
+            leave,
+            expect,
+        }))
+    }
+}

@@ -1,0 +1,146 @@
+//! Plays a capture: gives each packet its time and its tenant.
+
+use std::collections::VecDeque;
+
+use fairlane_scenario::units::{Rate, Time};
+use fairlane_scenario::{Capture, Error, Result, Steering};
+use rustc_hash::FxHashMap;
+
+use super::CaptureReader;
+use crate::frames::Frames;
+use crate::headers::{Flow, Headers};
+
+/// Datagrams whose first fragment is remembered.
+const MAX_DATAGRAMS: usize = 4096;
+
+/// A capture's own clock: it starts at its first timestamp and never steps back.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    first: Option<i128>,
+    elapsed: u128,
+    packets: u64,
+    bytes: u64,
+    last_size: u32,
+}
+
+impl Progress {
+    fn add(&mut self, time: Option<i128>, size: u32) {
+        if let Some(time) = time {
+            self.elapsed = self.elapsed.max((time - *self.first.get_or_insert(time)).try_into().unwrap_or(0));
+        }
+        (self.packets, self.bytes, self.last_size) = (self.packets + 1, self.bytes + u64::from(size), size);
+    }
+
+    /// How long these packets take at `rate`, in picoseconds: without the last, and with it.
+    fn times_at(&self, rate: Rate) -> (f64, f64) {
+        let (amount, last, per_second) = match rate {
+            Rate::Bits(rate) => (self.bytes, self.last_size, rate / 8.0),
+            Rate::Packets(rate) => (self.packets, 1, rate),
+        };
+        (amount.saturating_sub(last.into()) as f64 * 1e12 / per_second, amount as f64 * 1e12 / per_second)
+    }
+}
+
+/// What a packet is, besides its bytes.
+pub(crate) struct Played {
+    /// In picoseconds from the source's start.
+    pub(crate) due: u64,
+    pub(crate) size: u32,
+    pub(crate) flow: Flow,
+    pub(crate) frame: u64,
+}
+
+pub(crate) struct Replay {
+    capture: Capture,
+    reader: CaptureReader,
+    /// The whole file, where its rate is set or it has been played through.
+    whole: Option<Progress>,
+    pass: Progress,
+    passes: u64,
+    mtu: u32,
+    first_fragments: FxHashMap<(u128, u128, u32), Flow>,
+    oldest_fragments: VecDeque<(u128, u128, u32)>,
+    pub(crate) warning: Option<String>,
+}
+
+impl Replay {
+    pub(crate) fn open(capture: &Capture, mtu: u32) -> Result<Self> {
+        let reader = CaptureReader::open(&capture.file)?;
+        let (first_fragments, oldest_fragments) = Default::default();
+        let pass = Progress::default();
+        let mut replay = Self { capture: capture.clone(), reader, whole: None, pass, passes: 0, mtu, first_fragments, oldest_fragments, warning: None };
+        if capture.rate.is_some() {
+            replay.survey()?;
+        }
+        Ok(replay)
+    }
+
+    /// Reads the whole file once, unless that has been done, and gives its packets and bytes.
+    pub(crate) fn survey(&mut self) -> Result<(u64, u64)> {
+        if self.whole.is_none() {
+            let (mut reader, mut whole) = (CaptureReader::open(&self.capture.file)?, Progress::default());
+            while let Some(record) = reader.read()? {
+                whole.add(record.time, record.size);
+            }
+            (self.whole, self.warning) = (Some(whole), reader.warning());
+        }
+        Ok(self.whole.map_or((0, 0), |whole| (whole.packets, whole.bytes)))
+    }
+
+    pub(crate) fn steering(&self) -> &Steering {
+        &self.capture.steering
+    }
+
+    pub(crate) fn next(&mut self, frames: &mut Frames) -> Result<Option<Played>> {
+        let Some(record) = self.reader.read()? else {
+            (self.whole, self.warning) = (Some(self.pass), self.reader.warning());
+            if self.passes + 1 >= self.capture.loops || self.pass.packets == 0 {
+                return Ok(None);
+            }
+            (self.reader, self.pass) = (CaptureReader::open(&self.capture.file)?, Progress::default());
+            self.passes += 1;
+            return self.next(frames);
+        };
+        self.pass.add(record.time, record.size);
+        let headers = Headers::of_frame(record.frame);
+        let mut flow = headers.flow;
+        if let Some(fragment) = headers.fragment {
+            let datagram = (flow.src, flow.dst, fragment.datagram);
+            if !fragment.is_first {
+                flow = self.first_fragments.get(&datagram).copied().unwrap_or(flow);
+            } else if self.first_fragments.insert(datagram, flow).is_none() {
+                self.oldest_fragments.push_back(datagram);
+            }
+            if self.oldest_fragments.len() > MAX_DATAGRAMS {
+                self.first_fragments.remove(&self.oldest_fragments.pop_front().expect("it is not empty"));
+            }
+        }
+        // A frame above the MTU will be dropped unread.
+        let bytes = if record.size > self.mtu { &[] } else { record.frame };
+        let frame = frames.keep(bytes, (bytes.len() as u32).saturating_add(record.cut_bytes), &headers, flow.digest());
+        Ok(Some(Played { size: record.size, flow, frame, due: self.due() }))
+    }
+
+    /// Of the packet just read. A loop starts one mean gap after the last packet, which keeps the rate.
+    fn due(&self) -> u64 {
+        let whole = self.whole.unwrap_or_default();
+        let (offset, period) = match self.capture.rate {
+            None => (self.pass.elapsed, (whole.elapsed + whole.elapsed / u128::from(whole.packets.max(2) - 1)) as f64),
+            // With no gaps to scale, the packets are spaced evenly.
+            Some(rate) if whole.elapsed == 0 => (self.pass.times_at(rate).0.round() as u128, whole.times_at(rate).1),
+            Some(rate) => {
+                let (span, period) = whole.times_at(rate);
+                ((self.pass.elapsed as f64 / whole.elapsed as f64 * span).round() as u128, period)
+            }
+        };
+        offset.saturating_add((period * self.passes as f64).round() as u128).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The packet just read would come after the end of any run.
+    pub(crate) fn too_late(&self) -> Error {
+        let (path, number) = (self.capture.file.path.display(), self.pass.packets);
+        Error::new(format!("packet {number} of {path} comes after {}, the longest that a run can be", Time::MAX))
+            .at(&self.capture.file.place, "")
+            .remedy("give the source a `rate`, which scales its gaps, or a `stop`")
+    }
+}

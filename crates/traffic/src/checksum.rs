@@ -1,0 +1,36 @@
+//! The Internet checksum.
+
+use crate::headers::{TCP, UDP};
+
+#[inline]
+pub(crate) fn sum(bytes: &[u8]) -> u64 {
+    let (pairs, odd) = bytes.as_chunks();
+    pairs.iter().map(|&pair| u64::from(u16::from_be_bytes(pair))).sum::<u64>() + odd.first().map_or(0, |&last| u64::from(last) << 8)
+}
+
+#[inline]
+pub(crate) fn finish(sum: u64) -> [u8; 2] {
+    let sum = (sum & 0xffff_ffff) + (sum >> 32);
+    let sum = (sum & 0xffff) + (sum >> 16);
+    let sum = (sum & 0xffff) + (sum >> 16);
+    (!((sum & 0xffff) + (sum >> 16)) as u16).to_be_bytes()
+}
+
+pub(crate) fn repair_ipv4(header: &mut [u8]) {
+    header[10..12].fill(0);
+    let checksum = finish(sum(header));
+    header[10..12].copy_from_slice(&checksum);
+}
+
+/// Repairs a whole UDP or TCP segment, given the IP header's two addresses. Anything else is left alone.
+pub(crate) fn repair_transport(addresses: &[u8], proto: u8, segment: &mut [u8]) {
+    let field = match (proto, segment.len()) {
+        (UDP, 8..) => 6..8,
+        (TCP, 20..) => 16..18,
+        _ => return,
+    };
+    segment[field.clone()].fill(0);
+    let checksum = finish(sum(addresses) + u64::from(proto) + segment.len() as u64 + sum(segment));
+    // To UDP, zero means that there is no checksum.
+    segment[field].copy_from_slice(&if checksum == [0; 2] && proto == UDP { [0xff; 2] } else { checksum });
+}

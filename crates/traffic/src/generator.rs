@@ -1,0 +1,77 @@
+//! The sizes and times of a generated source's packets.
+
+use fairlane_scenario::units::{Rate, Time};
+use fairlane_scenario::{Arrivals, Device, Generated, Size};
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Exp1, StandardNormal};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::link::Pace;
+
+const IMIX: [u32; 12] = [64, 64, 64, 64, 64, 64, 64, 576, 576, 576, 576, 1500];
+
+#[repr(C)]
+pub(crate) struct Generator {
+    /// Since the start, and for on/off arrivals while on, in the units of [`Pace`].
+    elapsed: u128,
+    pace: Pace,
+    size: Size,
+    arrivals: Arrivals,
+    min_size: u32,
+    mtu: u32,
+    /// What is still to come of a message that is cut into packets.
+    message_left: u64,
+    random: Xoshiro256PlusPlus,
+}
+
+impl Generator {
+    pub(crate) fn new(generated: &Generated, seed: u64, min_size: u32, device: &Device) -> Self {
+        // At the link's own rate, packets follow one another as closely as the link lets them.
+        let overhead = if generated.rate == Rate::Bits(device.link_bits_per_second) { device.frame_overhead } else { 0 };
+        Self {
+            elapsed: 0,
+            pace: Pace::new(generated.rate, overhead),
+            size: generated.size.clone(),
+            arrivals: generated.arrivals,
+            min_size,
+            mtu: device.mtu.max(min_size),
+            message_left: 0,
+            random: Xoshiro256PlusPlus::seed_from_u64(seed),
+        }
+    }
+
+    /// The next packet's time in picoseconds from the source's start, and its size.
+    #[inline]
+    pub(crate) fn next(&mut self) -> (u64, u32) {
+        let size = if let Size::Fixed(size) = self.size { size } else { self.draw_size() };
+        let (mut due, mut gap) = (Pace::picoseconds(self.elapsed), self.pace.time(size));
+        match self.arrivals {
+            Arrivals::Even => {}
+            Arrivals::Poisson => gap = (gap as f64 * self.random.sample::<f64, _>(Exp1)) as u128,
+            Arrivals::OnOff { on: Time(on), off: Time(off) } => due = due.saturating_add((due / on).saturating_mul(off)),
+        }
+        self.elapsed = self.elapsed.saturating_add(gap);
+        (due, size)
+    }
+
+    fn draw_size(&mut self) -> u32 {
+        let size = match &self.size {
+            Size::Fixed(size) => *size,
+            Size::Uniform { min, max } => self.random.random_range(*min..=*max),
+            Size::Imix => IMIX[self.random.random_range(0..IMIX.len() as u32) as usize].min(self.mtu),
+            Size::Lognormal { median, sigma } => {
+                let factor = (sigma * self.random.sample::<f64, _>(StandardNormal)).exp();
+                ((f64::from(*median) * factor).round() as u32).min(self.mtu)
+            }
+            Size::File(distribution) => {
+                if self.message_left == 0 {
+                    self.message_left = distribution.quantile(self.random.random()).round() as u64;
+                }
+                let piece = self.message_left.min(self.mtu.into());
+                self.message_left -= piece;
+                piece as u32
+            }
+        };
+        size.max(self.min_size)
+    }
+}

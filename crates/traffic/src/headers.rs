@@ -1,0 +1,142 @@
+//! Finds the outermost addresses and ports. Any bytes are accepted: what is cut off or malformed is just absent.
+
+use fairlane_scenario::Rule;
+
+use crate::mix;
+
+pub(crate) const ETHERNET_BYTES: usize = 14;
+pub(crate) const IPV4: u16 = 0x0800;
+pub(crate) const IPV6: u16 = 0x86dd;
+pub(crate) const VLAN: u16 = 0x8100;
+pub(crate) const TCP: u8 = 6;
+pub(crate) const UDP: u8 = 17;
+/// VLAN tags and IPv6 extension headers beyond this many are not followed.
+const MAX_HEADERS: usize = 8;
+
+/// What rules match on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Flow {
+    pub dst_mac: [u8; 6],
+    pub vlan: Option<u16>,
+    /// 4 or 6; or 0, and then nothing below is set.
+    pub version: u8,
+    pub proto: u8,
+    pub src: u128,
+    pub dst: u128,
+    /// Source, then destination.
+    pub ports: Option<(u16, u16)>,
+}
+
+impl Flow {
+    /// The flow of a reply, but for its link header.
+    #[must_use]
+    pub fn reversed(self) -> Self {
+        Self { src: self.dst, dst: self.src, ports: self.ports.map(|(src, dst)| (dst, src)), ..self }
+    }
+
+    /// A digest that is the same on every machine.
+    pub(crate) fn digest(&self) -> u64 {
+        let (src_port, dst_port) = self.ports.unwrap_or_default();
+        let rest = u64::from(src_port) << 48 | u64::from(dst_port) << 32 | u64::from(self.vlan.unwrap_or(0)) << 8 | u64::from(self.proto);
+        [self.src, self.dst].iter().fold(mix(rest), |digest, &address| mix(mix(digest ^ address as u64) ^ (address >> 64) as u64))
+    }
+}
+
+/// A piece of an IP datagram.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fragment {
+    pub(crate) datagram: u32,
+    pub(crate) is_first: bool,
+}
+
+/// A packet's headers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Headers {
+    /// Its addresses and ports.
+    pub flow: Flow,
+    /// The length of its link header.
+    pub link_bytes: usize,
+    /// The length that its IP header claims, header included.
+    pub ip_bytes: usize,
+    pub(crate) fragment: Option<Fragment>,
+    /// Whether it is a TCP FIN or RST.
+    pub(crate) closes: bool,
+}
+
+#[inline]
+pub(crate) fn be16(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+impl Headers {
+    /// Reads an Ethernet frame.
+    pub fn of_frame(frame: &[u8]) -> Self {
+        let (mut link_bytes, mut vlan) = (ETHERNET_BYTES, None);
+        while matches!(be16(frame, link_bytes - 2), Some(VLAN | 0x88a8 | 0x9100)) && link_bytes < ETHERNET_BYTES + 4 * MAX_HEADERS {
+            vlan = vlan.or(be16(frame, link_bytes).map(|tag| tag & 0xfff));
+            link_bytes += 4;
+        }
+        let mut headers = match be16(frame, link_bytes - 2) {
+            Some(IPV4 | IPV6) => Self::of_ip(&frame[link_bytes..]),
+            _ => Self::default(),
+        };
+        headers.link_bytes = link_bytes.min(frame.len());
+        headers.flow.vlan = vlan;
+        headers.flow.dst_mac = frame.first_chunk().copied().unwrap_or_default();
+        headers
+    }
+
+    /// Reads a packet that has no link header.
+    #[inline]
+    pub fn of_ip(packet: &[u8]) -> Self {
+        let mut headers = Self::default();
+        let transport = match packet.first().map(|first| first >> 4) {
+            Some(4) => headers.read_ipv4(packet),
+            Some(6) => headers.read_ipv6(packet),
+            _ => None,
+        };
+        let has_ports = Rule::WITH_PORTS.contains(&headers.flow.proto) && headers.fragment.is_none_or(|fragment| fragment.is_first);
+        if let Some(transport) = transport.filter(|_| has_ports) {
+            headers.flow.ports = be16(transport, 0).zip(be16(transport, 2));
+            const FIN_OR_RST: u8 = 0b101;
+            headers.closes = headers.flow.proto == TCP && transport.get(13).is_some_and(|flags| flags & FIN_OR_RST != 0);
+        }
+        headers
+    }
+
+    #[inline]
+    fn read_ipv4<'a>(&mut self, packet: &'a [u8]) -> Option<&'a [u8]> {
+        let header: &[u8; 20] = packet.first_chunk().filter(|header| header[0] & 15 >= 5)?;
+        let address = |at: usize| u32::from_be_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]).into();
+        self.flow = Flow { version: 4, proto: header[9], src: address(12), dst: address(16), ..Flow::default() };
+        self.ip_bytes = be16(header, 2)?.into();
+        let (datagram, more_and_offset) = (be16(header, 4)?.into(), be16(header, 6)? & 0x3fff);
+        self.fragment = (more_and_offset != 0).then_some(Fragment { datagram, is_first: more_and_offset & 0x1fff == 0 });
+        packet.get(4 * usize::from(header[0] & 15)..)
+    }
+
+    fn read_ipv6<'a>(&mut self, packet: &'a [u8]) -> Option<&'a [u8]> {
+        let (header, mut rest) = packet.split_first_chunk::<40>()?;
+        let address = |at: usize| header[at..].first_chunk().map(|&bytes| u128::from_be_bytes(bytes));
+        self.flow = Flow { version: 6, proto: header[6], src: address(8)?, dst: address(24)?, ..Flow::default() };
+        self.ip_bytes = 40 + usize::from(be16(header, 4)?);
+        for _ in 0..MAX_HEADERS {
+            let bytes = match self.flow.proto {
+                // Hop-by-hop options, routing, destination options.
+                0 | 43 | 60 => 8 + 8 * usize::from(*rest.get(1)?),
+                // Authentication.
+                51 => 8 + 4 * usize::from(*rest.get(1)?),
+                44 => {
+                    let datagram = u32::from_be_bytes(*rest.get(4..)?.first_chunk()?);
+                    self.fragment = Some(Fragment { datagram, is_first: be16(rest, 2)? >> 3 == 0 });
+                    8
+                }
+                _ => break,
+            };
+            self.flow.proto = rest[0];
+            rest = rest.get(bytes..).filter(|_| self.fragment.is_none_or(|fragment| fragment.is_first))?;
+        }
+        Some(rest)
+    }
+}

@@ -1,0 +1,58 @@
+//! Packets: where they come from, what their headers say, whose they are, and how they share the link.
+
+mod backlog;
+mod capture;
+mod checksum;
+mod frames;
+mod generator;
+mod headers;
+mod link;
+mod matcher;
+pub mod pspin;
+mod rule_set;
+mod template;
+mod traffic;
+
+pub use capture::{CaptureReader, PcapWriter, Record};
+pub use headers::{Flow, Headers};
+pub use matcher::Matcher;
+pub use traffic::{Offer, SourceSummary, Traffic};
+
+/// A packet's descriptor. Its bytes are made, or fetched, only when [`Traffic::fill`] is asked for them.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(4))]
+pub struct Packet {
+    /// Its number within a generated source, or where a captured one's bytes are kept.
+    id: u64,
+    /// What the link and all byte counts charge.
+    pub size: u32,
+    source: u16,
+    /// Whose it is, counted from 1.
+    tenant: u16,
+}
+
+impl Packet {
+    /// Whose it is, if anybody's.
+    #[inline]
+    pub fn tenant(&self) -> Option<usize> {
+        usize::from(self.tenant).checked_sub(1)
+    }
+
+    /// The source that it came from.
+    #[inline]
+    pub fn source(&self) -> usize {
+        self.source.into()
+    }
+
+    fn new(id: u64, size: u32, source: usize, tenant: Option<usize>) -> Self {
+        Self { id, size, source: source as u16, tenant: tenant.map_or(0, |tenant| tenant as u16 + 1) }
+    }
+}
+
+/// Spreads the bits of `value`: the finaliser of SplitMix64.
+#[inline]
+fn mix(mut value: u64) -> u64 {
+    value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ value >> 31
+}

@@ -1,0 +1,144 @@
+//! The ingress link: which stream's packet goes next, and when.
+//!
+//! Streams that ask for more than the link carries all fall behind their own schedules at the same pace, which
+//! shares it in proportion to their rates. A stream's *tag* is its place in that common, lagging schedule. One that
+//! starts late joins at the present tag, so it does not wait for the others' backlog.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use fairlane_scenario::units::Rate;
+
+/// The time that packets take at a rate, in 2^-32 picoseconds, so that no rate drifts by rounding.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    per_packet: u128,
+    per_byte: u128,
+}
+
+impl Pace {
+    pub(crate) fn new(rate: Rate, overhead_bytes: u32) -> Self {
+        let period = |per_second: f64| (1e12 * (1u64 << 32) as f64 / per_second).ceil() as u128;
+        match rate {
+            Rate::Bits(rate) => Self { per_packet: period(rate / 8.0) * u128::from(overhead_bytes), per_byte: period(rate / 8.0) },
+            Rate::Packets(rate) => Self { per_packet: period(rate), per_byte: 0 },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn time(&self, bytes: u32) -> u128 {
+        self.per_packet + self.per_byte * u128::from(bytes)
+    }
+
+    #[inline]
+    pub(crate) fn picoseconds(time: u128) -> u64 {
+        u64::try_from(time >> 32).unwrap_or(u64::MAX)
+    }
+}
+
+/// A priority queue of `(key, stream)` that costs nothing while keys come in order, as those of like streams do.
+#[derive(Default)]
+struct Queue {
+    in_order: VecDeque<(u64, u32)>,
+    others: BinaryHeap<Reverse<(u64, u32)>>,
+}
+
+impl Queue {
+    #[inline]
+    fn push(&mut self, item: (u64, u32)) {
+        if self.in_order.back().is_none_or(|&last| last <= item) { self.in_order.push_back(item) } else { self.others.push(Reverse(item)) }
+    }
+
+    #[inline]
+    fn first(&self) -> Option<(u64, u32)> {
+        match (self.in_order.front(), self.others.peek()) {
+            (Some(&a), Some(&Reverse(b))) => Some(a.min(b)),
+            (a, b) => a.copied().or(b.map(|b| b.0)),
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<(u64, u32)> {
+        match (self.in_order.front(), self.others.peek()) {
+            (a, Some(Reverse(b))) if a.is_none_or(|a| b < a) => self.others.pop().map(|b| b.0),
+            _ => self.in_order.pop_front(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Stream {
+    /// When its next packet is due by its own schedule.
+    due: u64,
+    /// How far its tag is behind that.
+    lag: i128,
+}
+
+pub(crate) struct Link {
+    pace: Pace,
+    streams: Vec<Stream>,
+    /// By time, those whose packets are not yet due; by tag, the others.
+    early: Queue,
+    ready: Queue,
+    present_tag: u64,
+    /// When the last packet's last bit passes, exactly and in picoseconds.
+    busy_until: u128,
+    free_at: u64,
+    /// When the next packet starts to arrive, or `u64::MAX`.
+    next_at: u64,
+}
+
+impl Link {
+    pub(crate) fn new(pace: Pace, streams: usize) -> Self {
+        let streams = vec![Stream { due: 0, lag: u64::MAX.into() }; streams];
+        Self { pace, streams, early: Queue::default(), ready: Queue::default(), present_tag: 0, busy_until: 0, free_at: 0, next_at: u64::MAX }
+    }
+
+    #[inline]
+    pub(crate) fn next_at(&self) -> u64 {
+        self.next_at
+    }
+
+    /// `stream` has a packet that was due at `due`, and may be sent from `not_before`.
+    #[inline]
+    pub(crate) fn offer(&mut self, stream: usize, due: u64, not_before: u64) {
+        self.streams[stream].due = due;
+        let at = due.max(not_before);
+        if at <= self.free_at { self.make_ready(stream as u32, self.free_at) } else { self.early.push((at, stream as u32)) }
+        self.next_at = self.next_at.min(at.max(self.free_at));
+    }
+
+    #[inline]
+    fn make_ready(&mut self, index: u32, now: u64) {
+        let stream = &mut self.streams[index as usize];
+        let tag = (i128::from(stream.due) - stream.lag).min(now.into()).max(self.present_tag.into());
+        stream.lag = i128::from(stream.due) - tag;
+        self.ready.push((tag as u64, index));
+    }
+
+    /// Takes the stream whose packet is next, at [`next_at`](Self::next_at). Follow it with [`carry`](Self::carry).
+    #[inline]
+    pub(crate) fn take(&mut self) -> usize {
+        let now = self.next_at;
+        if now > self.free_at {
+            // The link has been idle, so nobody is behind.
+            (self.present_tag, self.free_at, self.busy_until) = (now, now, u128::from(now) << 32);
+        }
+        while let Some((_, stream)) = self.early.first().filter(|&(at, _)| at <= now) {
+            self.early.pop();
+            self.make_ready(stream, now);
+        }
+        let (tag, stream) = self.ready.pop().expect("a packet is due at next_at");
+        self.present_tag = tag;
+        stream as usize
+    }
+
+    /// The packet that was taken crosses the link, or for `None` is held back.
+    #[inline]
+    pub(crate) fn carry(&mut self, bytes: Option<u32>) {
+        self.busy_until += bytes.map_or(0, |bytes| self.pace.time(bytes));
+        self.free_at = Pace::picoseconds(self.busy_until);
+        let waiting = if self.ready.first().is_some() { Some(0) } else { self.early.first().map(|(at, _)| at) };
+        self.next_at = waiting.map_or(u64::MAX, |at| at.max(self.free_at));
+    }
+}

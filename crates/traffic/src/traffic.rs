@@ -1,0 +1,370 @@
+//! All of a scenario's sources, as one sequence of packets on the link.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use fairlane_scenario::units::{Rate, Time};
+use fairlane_scenario::{Error, Result, Scenario, Size, SourceKind, Steering, View};
+
+use crate::backlog::{Backlog, Spill};
+use crate::capture::Replay;
+use crate::frames::Frames;
+use crate::generator::Generator;
+use crate::headers::{Flow, Headers};
+use crate::link::{Link, Pace};
+use crate::template::{Noise, Template};
+use crate::{Matcher, Packet, checksum, mix, pspin};
+
+/// A packet that is about to arrive. Answer with [`Traffic::accept`] or [`Traffic::hold`].
+#[derive(Clone, Copy, Debug)]
+pub struct Offer {
+    /// The packet.
+    pub packet: Packet,
+    stream: usize,
+}
+
+/// What a source has sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SourceSummary {
+    /// Packets that have arrived.
+    pub packets: u64,
+    /// Their sizes together.
+    pub bytes: u64,
+}
+
+/// Streams are the sources, and after them one backlog for each tenant.
+#[derive(Default)]
+struct Stream {
+    /// Its next packet, and when that is due.
+    head: Option<(u64, Packet)>,
+    sent: SourceSummary,
+    /// Packets that a source has made or read.
+    made: u64,
+    max_packets: u64,
+    start: u64,
+    stop: u64,
+}
+
+#[allow(clippy::large_enum_variant, reason = "generated sources are the many, and the fast path")]
+enum Origin {
+    Generated { tenant: usize, generator: Generator, template: Template },
+    /// `held` counts its packets that are in backlogs.
+    Captured { replay: Box<Replay>, held: u64 },
+}
+
+/// The packets of a run.
+pub struct Traffic {
+    streams: Vec<Stream>,
+    origins: Vec<Origin>,
+    link: Link,
+    frames: Frames,
+    matcher: Matcher,
+    /// When each tenant joins and leaves.
+    presence: Vec<std::ops::Range<u64>>,
+    backlogs: Vec<Backlog>,
+    spill: Spill,
+    /// Streams that are held, by the buffer that they wait for.
+    held: Vec<VecDeque<usize>>,
+}
+
+impl Traffic {
+    /// Checks the rules, and opens the sources.
+    pub fn new(scenario: &Scenario) -> Result<Self> {
+        let Scenario { device, tenants, sources, .. } = scenario;
+        let (matcher, noise) = (Matcher::new(tenants)?, Rc::new(Noise::new(scenario.seed, device.mtu)));
+        let mut origins = Vec::with_capacity(sources.len());
+        for (index, source) in sources.iter().enumerate() {
+            let seed = mix(mix(scenario.seed).wrapping_add(index as u64 + 1));
+            origins.push(match &source.kind {
+                SourceKind::Capture(capture) => Origin::Captured { replay: Box::new(Replay::open(capture, device.mtu)?), held: 0 },
+                SourceKind::Generated(generated) => {
+                    let template = Template::new((generated, &source.place), (index, mix(seed)), &tenants[generated.tenant], &matcher, &noise)?;
+                    let least = template.min_size();
+                    if let Size::Fixed(size) | Size::Uniform { min: size, .. } = generated.size && size < least {
+                        return Err(Error::new(format!("{size} bytes cannot hold this tenant's headers"))
+                            .at(&generated.size_place, "")
+                            .remedy(format!("make the size at least {least}")));
+                    }
+                    Origin::Generated { tenant: generated.tenant, generator: Generator::new(generated, seed, least, device), template }
+                }
+            });
+        }
+        let end = |stop: Option<Time>| stop.map_or(u64::MAX, |stop| stop.0);
+        let of_source = |source: &fairlane_scenario::Source| Stream {
+            max_packets: source.packets.unwrap_or(u64::MAX),
+            start: source.start.0,
+            // A run that has a duration never sees a packet from beyond the limit of time.
+            stop: end(source.stop.or(scenario.run.duration.map(|_| Time::MAX))),
+            ..Stream::default()
+        };
+        let streams: Vec<_> = sources.iter().map(of_source).chain(tenants.iter().map(|_| Stream::default())).collect();
+        let mut traffic = Self {
+            link: Link::new(Pace::new(Rate::Bits(device.link_bits_per_second), device.frame_overhead), streams.len()),
+            streams,
+            origins,
+            frames: Frames::default(),
+            matcher,
+            presence: tenants.iter().map(|tenant| tenant.join.0..end(tenant.leave)).collect(),
+            backlogs: tenants.iter().map(|_| Backlog::default()).collect(),
+            spill: Spill::default(),
+            held: vec![VecDeque::new(); tenants.len()],
+        };
+        (0..sources.len()).try_for_each(|source| traffic.advance(source))?;
+        Ok(traffic)
+    }
+
+    /// The tenants' rules.
+    pub fn matcher(&self) -> &Matcher {
+        &self.matcher
+    }
+
+    /// When the next packet starts to arrive, in picoseconds; `u64::MAX` if none is to come unless one is resumed.
+    #[inline]
+    pub fn next_at(&self) -> u64 {
+        self.link.next_at()
+    }
+
+    /// The packet that arrives at [`next_at`](Self::next_at); or `None` if it has to wait behind held ones.
+    #[inline]
+    pub fn offer(&mut self) -> Result<Option<Offer>> {
+        let stream = self.link.take();
+        let offer = Offer { packet: self.streams[stream].head.expect("only a stream with a packet is on the link").1, stream };
+        if self.backlog_for(&offer).is_some_and(|backlog| self.streams[backlog].head.is_some()) {
+            self.hold(offer, 0)?;
+            return Ok(None);
+        }
+        Ok(Some(offer))
+    }
+
+    /// The packet arrives. Says whether it was its source's last. It must be [`release`](Self::release)d.
+    #[inline]
+    pub fn accept(&mut self, Offer { packet, stream }: Offer) -> Result<bool> {
+        self.link.carry(Some(packet.size));
+        self.advance(stream)?;
+        let source = &mut self.streams[packet.source()];
+        source.sent.packets += 1;
+        source.sent.bytes += u64::from(packet.size);
+        Ok(match &mut self.origins[packet.source()] {
+            Origin::Captured { held, .. } => {
+                *held -= u64::from(stream != packet.source());
+                source.head.is_none() && *held == 0
+            }
+            Origin::Generated { .. } => source.head.is_none(),
+        })
+    }
+
+    /// The packet waits at its sender, with those behind it for the same tenant, until `buffer` is resumed.
+    pub fn hold(&mut self, offer: Offer, buffer: usize) -> Result<()> {
+        self.link.carry(None);
+        let Some(backlog) = self.backlog_for(&offer) else {
+            self.held[buffer].push_back(offer.stream);
+            return Ok(());
+        };
+        let (due, packet) = self.streams[offer.stream].head.expect("it was offered");
+        if let Origin::Captured { held, .. } = &mut self.origins[offer.stream] {
+            *held += 1;
+        }
+        if self.streams[backlog].head.is_none() {
+            self.streams[backlog].head = Some((due, packet));
+            self.held[buffer].push_back(backlog);
+        } else {
+            self.backlogs[backlog - self.origins.len()].push(due, packet, &mut self.frames, &mut self.spill).map_err(spill_failed)?;
+        }
+        self.advance(offer.stream)
+    }
+
+    /// The backlog in which a packet would wait, if its source has packets for other tenants too.
+    #[inline]
+    fn backlog_for(&self, offer: &Offer) -> Option<usize> {
+        match self.origins.get(offer.stream)? {
+            Origin::Captured { replay, .. } if !matches!(replay.steering(), Steering::Split(tenants) if tenants.len() == 1) => {
+                Some(self.origins.len() + offer.packet.tenant()?)
+            }
+            _ => None,
+        }
+    }
+
+    /// Lets the packet that has waited longest for `buffer` come again from `now`, if it `fits`. Says whether it did.
+    #[inline]
+    pub fn resume(&mut self, buffer: usize, now: u64, fits: impl FnOnce(&Packet) -> bool) -> bool {
+        let first = self.held[buffer].front().and_then(|&stream| Some((stream, self.streams[stream].head?)));
+        let Some((stream, (due, _))) = first.filter(|(_, (_, packet))| fits(packet)) else { return false };
+        self.held[buffer].pop_front();
+        self.link.offer(stream, due, now);
+        true
+    }
+
+    /// Gives `index` its next packet.
+    #[inline]
+    fn advance(&mut self, index: usize) -> Result<()> {
+        let stream = &mut self.streams[index];
+        stream.head = match self.origins.get_mut(index) {
+            Some(_) if stream.made == stream.max_packets => None,
+            Some(Origin::Generated { tenant, generator, .. }) => {
+                let (offset, size) = generator.next();
+                let due = stream.start.saturating_add(offset);
+                (due < stream.stop).then(|| (due, Packet::new(stream.made, size, index, Some(*tenant))))
+            }
+            _ => self.read(index)?,
+        };
+        let stream = &mut self.streams[index];
+        stream.made += 1;
+        if let Some((due, _)) = stream.head {
+            self.link.offer(index, due, 0);
+        }
+        Ok(())
+    }
+
+    /// The next packet of a capture or a backlog.
+    fn read(&mut self, index: usize) -> Result<Option<(u64, Packet)>> {
+        let Some(Origin::Captured { replay, .. }) = self.origins.get_mut(index) else {
+            let tenant = index - self.origins.len();
+            return self.backlogs[tenant].pop(tenant, &mut self.frames, &mut self.spill).map_err(spill_failed);
+        };
+        let Some(played) = replay.next(&mut self.frames)? else { return Ok(None) };
+        let (due, stop) = (self.streams[index].start.saturating_add(played.due), self.streams[index].stop);
+        if due > Time::MAX.0 && stop == u64::MAX {
+            return Err(replay.too_late());
+        } else if due >= stop {
+            self.frames.release(played.frame);
+            return Ok(None);
+        }
+        let tenant = match replay.steering() {
+            Steering::Rules => self.matcher.classify(&played.flow, |tenant| self.presence[tenant].contains(&due)),
+            Steering::Split(tenants) => {
+                // Both directions of a flow go to one tenant.
+                let digest = played.flow.digest().min(played.flow.reversed().digest());
+                Some(tenants[(digest % tenants.len() as u64) as usize])
+            }
+        };
+        Ok(Some((due, Packet::new(played.frame, played.size, index, tenant))))
+    }
+
+    /// The length of `packet` from the start of `view`.
+    #[inline]
+    pub fn view_bytes(&self, packet: &Packet, view: View) -> u32 {
+        match self.origins[packet.source()] {
+            Origin::Generated { .. } => packet.size,
+            Origin::Captured { .. } => {
+                let frame = self.frames.get(packet.id);
+                frame.whole_bytes - if view == View::Ethernet { 0 } else { frame.link_bytes.into() }
+            }
+        }
+    }
+
+    /// Overwrites `bytes`, which is [`view_bytes`](Self::view_bytes) long, with `packet`. If it is `marked`, it says
+    /// that it met congestion.
+    #[inline]
+    pub fn fill(&self, packet: &Packet, view: View, marked: bool, bytes: &mut [u8]) {
+        match &self.origins[packet.source()] {
+            Origin::Generated { template, .. } => template.fill(packet.id, bytes),
+            Origin::Captured { .. } => {
+                let frame = self.frames.get(packet.id);
+                let shown = &frame.bytes[frame.whole_bytes as usize - bytes.len()..];
+                let (captured, cut) = bytes.split_at_mut(shown.len());
+                captured.copy_from_slice(shown);
+                cut.fill(0);
+            }
+        }
+        if marked {
+            mark(&mut bytes[if view == View::Ethernet { self.link_header(packet).len() } else { 0 }..]);
+        }
+        if view == View::Pspin {
+            pspin::from_wire(bytes);
+        }
+    }
+
+    /// Whether its sender would understand a mark of congestion.
+    pub fn is_ecn_capable(&self, packet: &Packet) -> bool {
+        match &self.origins[packet.source()] {
+            Origin::Generated { template, .. } => template.is_ecn_capable(),
+            Origin::Captured { .. } => {
+                let frame = &self.frames.get(packet.id).bytes;
+                let headers = Headers::of_frame(frame);
+                headers.flow.version != 0 && frame[headers.link_bytes + 1] >> (2 * (headers.flow.version - 4)) & 3 != 0
+            }
+        }
+    }
+
+    /// Its Ethernet header, with any VLAN tags.
+    pub fn link_header(&self, packet: &Packet) -> &[u8] {
+        match &self.origins[packet.source()] {
+            Origin::Generated { template, .. } => &template.link,
+            Origin::Captured { .. } => {
+                let frame = self.frames.get(packet.id);
+                &frame.bytes[..frame.link_bytes.into()]
+            }
+        }
+    }
+
+    /// Its addresses and ports.
+    pub fn flow(&self, packet: &Packet) -> Flow {
+        match &self.origins[packet.source()] {
+            Origin::Generated { template, .. } => template.flow(packet.id),
+            Origin::Captured { .. } => Headers::of_frame(&self.frames.get(packet.id).bytes).flow,
+        }
+    }
+
+    /// What tells its flow from the others of its source.
+    #[inline]
+    pub fn flow_key(&self, packet: &Packet) -> u64 {
+        match &self.origins[packet.source()] {
+            Origin::Generated { template, .. } => template.flow_number(packet.id) + packet.source() as u64,
+            Origin::Captured { .. } => self.frames.get(packet.id).flow,
+        }
+    }
+
+    /// Whether it says that its message ends with it.
+    pub fn ends_message(&self, packet: &Packet) -> bool {
+        match &self.origins[packet.source()] {
+            Origin::Generated { template, .. } => template.ends_message(packet.id),
+            Origin::Captured { .. } => self.frames.get(packet.id).closes,
+        }
+    }
+
+    /// Its bytes are no longer needed.
+    #[inline]
+    pub fn release(&mut self, packet: &Packet) {
+        if let Origin::Captured { .. } = self.origins[packet.source()] {
+            self.frames.release(packet.id);
+        }
+    }
+
+    /// Captured packets whose bytes are kept.
+    pub fn kept_frames(&self) -> usize {
+        self.frames.held()
+    }
+
+    /// What each source has sent.
+    pub fn sent(&self) -> impl Iterator<Item = SourceSummary> {
+        self.streams[..self.origins.len()].iter().map(|stream| stream.sent)
+    }
+
+    /// Reads a source's capture through, to find what is wrong with it, and says what one pass of it holds.
+    pub fn survey(&mut self, source: usize) -> Result<Option<SourceSummary>> {
+        let Origin::Captured { replay, .. } = &mut self.origins[source] else { return Ok(None) };
+        replay.survey().map(|(packets, bytes)| Some(SourceSummary { packets, bytes }))
+    }
+
+    /// What the user should know of the captures, as far as they have been read.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.origins.iter().filter_map(|origin| if let Origin::Captured { replay, .. } = origin { replay.warning.clone() } else { None })
+    }
+}
+
+fn spill_failed(cause: std::io::Error) -> Error {
+    Error::new(format!("cannot keep paused packets in a temporary file: {cause}"))
+        .remedy("make room in the temporary folder, or choose another with TMPDIR")
+        .of_machine()
+}
+
+/// Sets "congestion experienced" in an IP header.
+fn mark(ip: &mut [u8]) {
+    let header_bytes = 4 * usize::from(ip[0] & 15);
+    if ip[0] >> 4 == 6 {
+        ip[1] |= 0b11 << 4;
+    } else if let Some(header) = ip.get_mut(..header_bytes) {
+        header[1] |= 0b11;
+        checksum::repair_ipv4(header);
+    }
+}

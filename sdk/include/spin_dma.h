@@ -1,0 +1,2 @@
+/* PsPIN's handlers include this. The DMA calls are in handler.h. */
+#include <handler.h>
