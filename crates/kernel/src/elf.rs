@@ -62,7 +62,9 @@ impl Kernel {
     /// Checks and unpacks an ELF file.
     pub fn load(file: Vec<u8>) -> Result<Self, LoadError> {
         match *file {
-            [0x7f, b'E', b'L', b'F', class, order, ..] if (class, order) != (1, 1) => return Err(LoadError::WrongMachine),
+            [0x7f, b'E', b'L', b'F', class, order, ..] if (class, order) != (1, 1) => {
+                return Err(LoadError::WrongMachine);
+            }
             [0x7f, b'E', b'L', b'F', ..] => {}
             _ => return Err(LoadError::NotElf),
         }
@@ -118,7 +120,9 @@ impl Kernel {
             Some(Region::Code) if bytes > MAX_CODE_BYTES => return Err(LoadError::CodeSize(bytes)),
             Some(Region::Code) if whole => self.code = data.into(),
             Some(Region::Constants) if whole => self.constants = data.into(),
-            Some(Region::Globals) if data.len() <= bytes as usize => (self.globals, self.globals_bytes) = (data.into(), bytes),
+            Some(Region::Globals) if data.len() <= bytes as usize => {
+                (self.globals, self.globals_bytes) = (data.into(), bytes)
+            }
             Some(Region::Handler) if data.len() <= bytes as usize => self.handler_data = data.into(),
             _ => return Err(LoadError::Segment { address, bytes }),
         }

@@ -37,8 +37,15 @@ impl Hart {
     pub(crate) const WINDOWS: usize = offset_of!(Self, space) + AddressSpace::WINDOWS;
 
     /// A hart beside `scratchpad`, for packets of up to `packet_bytes`. See [`Memory::new`] for `colour`.
-    pub fn new(timing: &Timing, scratchpad: u8, stack_bytes: u32, packet_bytes: u32, colour: usize) -> io::Result<Box<Self>> {
-        let charges = |class| [Access::Load, Access::Store, Access::Amo, Access::Amo].map(|to| timing.charge(class, to));
+    pub fn new(
+        timing: &Timing,
+        scratchpad: u8,
+        stack_bytes: u32,
+        packet_bytes: u32,
+        colour: usize,
+    ) -> io::Result<Box<Self>> {
+        let charges =
+            |class| [Access::Load, Access::Store, Access::Amo, Access::Amo].map(|to| timing.charge(class, to));
         Ok(Box::new(Self {
             registers: [0; 32],
             meter: 0,

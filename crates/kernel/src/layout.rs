@@ -15,7 +15,7 @@ pub const SCRATCHPADS: usize = 4;
 /// Bytes in the task region.
 pub const TASK_BYTES: usize = 92;
 /// A handler returns by jumping here.
-pub(crate) const RETURN_ADDRESS: u32 = 0x7fff_fff0;
+pub const RETURN_ADDRESS: u32 = 0x7fff_fff0;
 
 /// A part of the address space. All lie below 2 GiB, so that a pointer survives a cast through `int`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,9 +68,18 @@ impl Region {
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        [Self::Code, Self::Constants, Self::Globals, Self::Handler, Self::L2Packet, Self::Packet, Self::Task, Self::Stack]
-            .into_iter()
-            .chain((0..SCRATCHPADS as u8).map(Self::Scratchpad))
+        [
+            Self::Code,
+            Self::Constants,
+            Self::Globals,
+            Self::Handler,
+            Self::L2Packet,
+            Self::Packet,
+            Self::Task,
+            Self::Stack,
+        ]
+        .into_iter()
+        .chain((0..SCRATCHPADS as u8).map(Self::Scratchpad))
     }
 }
 

@@ -147,7 +147,8 @@ impl Timing {
         };
         let mut sites: Vec<_> = (instructions.iter().enumerate())
             .map(|(index, &instruction)| {
-                let [next, second] = [after(index), after(index).and_then(after)].map(|at| at.map(|at| &instructions[at]));
+                let [next, second] =
+                    [after(index), after(index).and_then(after)].map(|at| at.map(|at| &instructions[at]));
                 let (first_line, last_line) = self.lines(index, &instruction);
                 Site {
                     instruction,
@@ -160,9 +161,8 @@ impl Timing {
             .collect();
         for (index, first) in instructions.iter().enumerate().filter(|(_, first)| first.access().is_some()) {
             let mut following = std::iter::successors(after(index), |&at| after(at)).take(REPEAT_DISTANCE);
-            let next_access = following.find(|&at| {
-                instructions[at].access().is_some() || instructions[at].writes() & 1 << first.rs1 != 0
-            });
+            let next_access = following
+                .find(|&at| instructions[at].access().is_some() || instructions[at].writes() & 1 << first.rs1 != 0);
             if let Some(at) = next_access.filter(|&at| repeats(first, &instructions[at])) {
                 sites[at].bank_cycles = sites[at].bank_cycles.max(1);
             }

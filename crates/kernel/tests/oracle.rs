@@ -77,9 +77,16 @@ impl Generator {
 
     fn instruction(&mut self) -> Vec<u8> {
         let (rd, a, b, pointer) = (self.data(), self.data(), self.data(), self.pointer());
-        let (funct3, size, bits) = (self.random.random_range(0..8), self.random.random_range(0..3), self.random.random::<u32>());
+        let (funct3, size, bits) =
+            (self.random.random_range(0..8), self.random.random_range(0..3), self.random.random::<u32>());
         if self.random.random_ratio(1, self.wildness) {
-            let wild = [bits, bits | 3, addi(pointer, pointer, bits as i32 >> 20), immediate(0x03, 2, rd, a, 0), 0x67 | a << 15];
+            let wild = [
+                bits,
+                bits | 3,
+                addi(pointer, pointer, bits as i32 >> 20),
+                immediate(0x03, 2, rd, a, 0),
+                0x67 | a << 15,
+            ];
             return words(&[self.pick(&wild)]);
         }
         words(&[match self.random.random_range(0..24) {
@@ -89,7 +96,9 @@ impl Generator {
             7 => register(0x13, 5, self.pick(&[0, 0x20]), rd, a, bits & 31),
             8 => self.pick(&[bits & !0xfff, 1 << 31]) | rd << 7 | self.pick(&[0x37, 0x17]),
             9 => addi(rd, 0, self.random.random_range(-1..=1)),
-            10..14 => immediate(0x03, size | if size < 2 { funct3 & 4 } else { 0 }, rd, pointer, self.offset(1 << size)),
+            10..14 => {
+                immediate(0x03, size | if size < 2 { funct3 & 4 } else { 0 }, rd, pointer, self.offset(1 << size))
+            }
             14..17 => store(size, pointer, a, self.offset(1 << size)),
             17 => register(0x2f, 2, self.pick(&[0, 1, 3, 4, 8, 12, 16, 20, 24, 28]) << 2, rd, pointer, a),
             18 => return words(&[register(0x2f, 2, 8, rd, pointer, 0), register(0x2f, 2, 12, a, self.pointer(), b)]),
@@ -127,7 +136,12 @@ impl Generator {
                     // A computed jump to one of four instructions.
                     let rd = self.data();
                     let index = immediate(0x13, 7, 6, self.data(), 12);
-                    code.extend(words(&[index, 7 << 7 | 0x17, register(0x33, 0, 0, 7, 7, 6), immediate(0x67, 0, 6, 7, 12)]));
+                    code.extend(words(&[
+                        index,
+                        7 << 7 | 0x17,
+                        register(0x33, 0, 0, 7, 7, 6),
+                        immediate(0x67, 0, 6, 7, 12),
+                    ]));
                     code.extend(words(&[addi(rd, rd, 1); 4]));
                 }
                 _ => code.extend(self.instruction()),
@@ -157,7 +171,8 @@ fn random_programs_give_the_same_registers_memory_faults_and_cycles() {
     let (mut instructions, mut interpreted, mut stops) = (0, 0, Vec::new());
     for seed in 0..240 {
         println!("seed {seed}");
-        let mut generator = Generator { random: Random::seed_from_u64(seed), wildness: [10_000, 40][seed as usize % 2] };
+        let mut generator =
+            Generator { random: Random::seed_from_u64(seed), wildness: [10_000, 40][seed as usize % 2] };
         let (code, packets) = (generator.program(2), generator.packets());
         let coverage = compare_engines(&code, &packets, generator.pick(&[1, 50, 4096]));
         instructions += coverage.instructions;
@@ -165,7 +180,9 @@ fn random_programs_give_the_same_registers_memory_faults_and_cycles() {
         stops.extend(coverage.stops);
     }
     assert!(interpreted < instructions / 2, "{interpreted} of {instructions} instructions never met the JIT");
-    let met = |wanted: fn(&Cause) -> bool| stops.iter().any(|stop| matches!(stop, Stop::Fault(fault) if wanted(&fault.cause)));
+    let met = |wanted: fn(&Cause) -> bool| {
+        stops.iter().any(|stop| matches!(stop, Stop::Fault(fault) if wanted(&fault.cause)))
+    };
     assert!(met(|cause| matches!(cause, Cause::Illegal)));
     assert!(met(|cause| matches!(cause, Cause::Access { .. })));
     assert!(met(|cause| matches!(cause, Cause::Misaligned { .. })));
@@ -175,7 +192,8 @@ fn random_programs_give_the_same_registers_memory_faults_and_cycles() {
 
 #[test]
 fn code_larger_than_a_unit_runs_the_same() {
-    let body: Vec<_> = (0..3500).map(|step| addi(8 + step % 16, 8 + (step + 5) % 16, step.cast_signed() % 100)).collect();
+    let body: Vec<_> =
+        (0..3500).map(|step| addi(8 + step % 16, 8 + (step + 5) % 16, step.cast_signed() % 100)).collect();
     let code = words(&[&body[..], &[immediate(0x67, 0, 0, RA, 0)]].concat());
     let coverage = compare_engines(&code, &vec![vec![]; 12], 100);
     assert!(coverage.interpreted < coverage.instructions / 3);
@@ -198,8 +216,11 @@ fn generated_code_stops_at_the_first_byte_outside_a_region() {
         for step in [-1, 1, -bytes, bytes] {
             for access in [immediate(0x03, size, 9, 8, 0), store(size, 8, 8, 0)] {
                 let start = Region::Handler.start();
-                let code = words(&[start | 8 << 7 | 0x37, addi(8, 8, 2000), access, addi(8, 8, step), branch(0, 0, 0, -8)]);
-                let Stop::Fault(fault) = compare_engines(&code, &[vec![]], 1 << 16).stops[0] else { panic!("no fault") };
+                let code =
+                    words(&[start | 8 << 7 | 0x37, addi(8, 8, 2000), access, addi(8, 8, step), branch(0, 0, 0, -8)]);
+                let Stop::Fault(fault) = compare_engines(&code, &[vec![]], 1 << 16).stops[0] else {
+                    panic!("no fault")
+                };
                 let Cause::Access { address, .. } = fault.cause else { panic!("{fault:?}") };
                 let fits = |offset: i32| offset >= 0 && offset + bytes <= support::HANDLER_BYTES.cast_signed();
                 let offset = address.wrapping_sub(start).cast_signed();

@@ -14,7 +14,8 @@ use rand_xoshiro::Xoshiro256PlusPlus as Random;
 fn program(random: &mut Random) -> String {
     let memory = Region::Handler.start();
     let mut text = format!(".globl _start\n_start:\nli sp,{}\nli s0,{}\n", memory + 512, memory + 1024);
-    let value = |random: &mut Random| *[0, 1, -1, i32::MIN, i32::MAX, random.random(), random.random()].choose(random).unwrap();
+    let value =
+        |random: &mut Random| *[0, 1, -1, i32::MIN, i32::MAX, random.random(), random.random()].choose(random).unwrap();
     // Those that compress come often, so that both encodings of an instruction appear.
     let data: Vec<_> = [0, 1, 3, 4, 5, 6, 7].into_iter().chain(9..31).chain((9..16).cycle().take(60)).collect();
     data[..29].iter().for_each(|register| writeln!(text, "li x{register},{}", value(random)).unwrap());
@@ -41,9 +42,19 @@ fn program(random: &mut Random) -> String {
             13 => format!("lr.w {rd},(s0)\nsc.w {a},{b},({})\nsc.w {b},{rd},(s0)\nfence", one("s0 sp")),
             14 => format!("{} {a},{b},1f\n{skipped}", one("beq bne blt bge bltu bgeu")),
             15 => format!("{} {a},1f\n{skipped}", one("beqz bnez")),
-            16 => format!("{}\n{skipped}", one("jal\t1f la\tx31,1f;jalr\tx31 la\tx31,1f+8;jalr\tx5,-8(x31) la\tx31,1f;jr\tx31")),
-            17 => format!("j 2f\n1: j 3f\n.skip {}\n2: li s1,3\n4: addi s1,s1,-1\nbnez s1,4b\nbeqz s1,1b\n3:", bits % 150 * 2),
-            18 => format!("addi sp,sp,{0}\naddi {rd},sp,{1}\naddi sp,sp,-({0})\nmv {a},{b}", (shift - 16) * 32, bits % 256 * 4),
+            16 => format!(
+                "{}\n{skipped}",
+                one("jal\t1f la\tx31,1f;jalr\tx31 la\tx31,1f+8;jalr\tx5,-8(x31) la\tx31,1f;jr\tx31")
+            ),
+            17 => format!(
+                "j 2f\n1: j 3f\n.skip {}\n2: li s1,3\n4: addi s1,s1,-1\nbnez s1,4b\nbeqz s1,1b\n3:",
+                bits % 150 * 2
+            ),
+            18 => format!(
+                "addi sp,sp,{0}\naddi {rd},sp,{1}\naddi sp,sp,-({0})\nmv {a},{b}",
+                (shift - 16) * 32,
+                bits % 256 * 4
+            ),
             _ => format!("li {rd},{}", value(random)),
         };
         writeln!(text, "{line}").unwrap();
@@ -51,7 +62,8 @@ fn program(random: &mut Random) -> String {
         writeln!(text, "lw x31,1024(s0)\nadd x31,x31,{rd}\nslli gp,x31,5\nsub x31,x31,gp\nsw x31,1024(s0)").unwrap();
     }
     (0..32).for_each(|register| writeln!(text, "sw x{register},{}(s0)", 1536 + 4 * register).unwrap());
-    write!(text, "li a0,1\nli a1,{memory}\nli a2,2688\nli a7,64\necall\nli a0,0\nli a7,93\necall\n.data\n.skip 4096\n").unwrap();
+    write!(text, "li a0,1\nli a1,{memory}\nli a2,2688\nli a7,64\necall\nli a0,0\nli a7,93\necall\n.data\n.skip 4096\n")
+        .unwrap();
     text
 }
 
@@ -63,7 +75,10 @@ fn run(command: &mut Command) -> Vec<u8> {
 
 #[test]
 fn random_programs_leave_the_same_registers_and_memory_as_under_qemu() {
-    if ["qemu-riscv32", "riscv64-unknown-elf-gcc"].iter().any(|tool| Command::new(tool).arg("--version").output().is_err()) {
+    if ["qemu-riscv32", "riscv64-unknown-elf-gcc"]
+        .iter()
+        .any(|tool| Command::new(tool).arg("--version").output().is_err())
+    {
         return eprintln!("skipped: needs qemu-riscv32 and riscv64-unknown-elf-gcc");
     }
     let folder = tempfile::tempdir().unwrap();
@@ -71,7 +86,10 @@ fn random_programs_leave_the_same_registers_and_memory_as_under_qemu() {
     let sections = format!("-Wl,-Ttext={:#x},-Tdata={:#x}", Region::Code.start(), Region::Handler.start());
     for seed in 0..6 {
         std::fs::write(folder.path().join("p.s"), program(&mut Random::seed_from_u64(seed))).unwrap();
-        tool("riscv64-unknown-elf-gcc", &format!("-march=rv32imac -mabi=ilp32 -mno-relax -nostdlib {sections} p.s -o p"));
+        tool(
+            "riscv64-unknown-elf-gcc",
+            &format!("-march=rv32imac -mabi=ilp32 -mno-relax -nostdlib {sections} p.s -o p"),
+        );
         tool("riscv64-unknown-elf-objcopy", "-O binary -j .text p code");
         let (expected, code) = (tool("qemu-riscv32", "./p"), std::fs::read(folder.path().join("code")).unwrap());
         for (engine, runs) in [(Engine::Interpreter, 1), (Engine::EagerJit, 2)] {

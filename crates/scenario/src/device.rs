@@ -1,6 +1,8 @@
 //! The modelled device: a preset, with the scenario's own keys laid over it. `presets/pspin.toml` explains each key.
 #![allow(missing_docs)]
 
+use std::path::PathBuf;
+
 use crate::fields::Fields;
 use crate::units::{Bytes, Hertz, Rate};
 use crate::{Error, Result, text, tree};
@@ -15,6 +17,7 @@ const MAX_DELAY_CYCLES: u32 = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Device {
+    pub(crate) preset_file: Option<PathBuf>,
     pub clock: Hertz,
     pub clusters: u32,
     pub cores_per_cluster: u32,
@@ -141,9 +144,9 @@ impl Device {
     pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
         let mut merged = tree::parse("the pspin preset".into(), PSPIN)?;
         let preset = fields.or("preset", String::from("pspin"))?;
-        if preset != "pspin" {
-            let path = fields.folder.join(&preset);
-            let text = text::read(&path).map_err(|cause| {
+        let preset_file = (preset != "pspin").then(|| fields.folder.join(&preset));
+        if let Some(path) = &preset_file {
+            let text = text::read(path).map_err(|cause| {
                 Error::new(format!("cannot read the preset {}: {cause}", path.display()))
                     .at(fields.place("preset"), "")
                     .remedy("choose \"pspin\", or name a preset file, relative to the scenario")
@@ -152,12 +155,13 @@ impl Device {
         }
         merged.overlay(fields.node);
         let stated_slots = fields.has("slots_per_cluster");
-        fields.instead(&merged, |fields| Self::read_merged(fields, stated_slots))
+        Ok(Self { preset_file, ..fields.instead(&merged, |fields| Self::read_merged(fields, stated_slots))? })
     }
 
     fn read_merged(fields: &mut Fields, stated_slots: bool) -> Result<Self> {
         fields.ignore("preset");
-        let (clock, clusters) = (fields.require("clock", Hertz(1_000_000)..=Hertz(10_000_000_000))?, fields.require("clusters", 1..=256)?);
+        let (clock, clusters) =
+            (fields.require("clock", Hertz(1_000_000)..=Hertz(10_000_000_000))?, fields.require("clusters", 1..=256)?);
         let cores_per_cluster = fields.require("cores_per_cluster", 1..=63)?;
         let mut slots_per_cluster = fields.require("slots_per_cluster", 1..=64)?;
         if slots_per_cluster < cores_per_cluster && !stated_slots {
@@ -165,23 +169,32 @@ impl Device {
             fields.note("slots_per_cluster", slots_per_cluster.into());
         }
         if slots_per_cluster < cores_per_cluster || clusters * slots_per_cluster > MAX_SLOTS {
-            return Err(Error::new(format!("the device needs a slot for each core, and has room for {MAX_SLOTS} slots"))
-                .at(fields.place("slots_per_cluster"), format!("{clusters} clusters of {cores_per_cluster} cores"))
-                .remedy("change `clusters`, `cores_per_cluster` or `slots_per_cluster`"));
+            return Err(Error::new(format!(
+                "the device needs a slot for each core, and has room for {MAX_SLOTS} slots"
+            ))
+            .at(fields.place("slots_per_cluster"), format!("{clusters} clusters of {cores_per_cluster} cores"))
+            .remedy("change `clusters`, `cores_per_cluster` or `slots_per_cluster`"));
         }
         let link_bits_per_second = match fields.get("link")? {
             Some(Rate::Bits(rate)) if rate >= 1e6 => rate,
             _ => {
-                return Err(Error::new("the link's rate is in bits, from 1 Mbit/s up").at(fields.place("link"), "").remedy("write it as in \"400Gbit/s\""));
+                return Err(Error::new("the link's rate is in bits, from 1 Mbit/s up")
+                    .at(fields.place("link"), "")
+                    .remedy("write it as in \"400Gbit/s\""));
             }
         };
         let (l1, l1_atomic_bank_cycles, l1_banks) = fields.table("l1", |fields| {
-            Ok((access_cycles(fields)?, fields.require("atomic_bank_cycles", 1..=16)?, power_of_two(fields, "banks", 1, 64)?))
+            Ok((
+                access_cycles(fields)?,
+                fields.require("atomic_bank_cycles", 1..=16)?,
+                power_of_two(fields, "banks", 1, 64)?,
+            ))
         })?;
         let (event_record, event_interval_cycles) = fields.table("events", |fields| {
             Ok((size(fields, "record", 1, 4096)? as u32, fields.require("interval_cycles", 1..=MAX_DELAY_CYCLES)?))
         })?;
         Ok(Self {
+            preset_file: None,
             clock,
             clusters,
             cores_per_cluster,

@@ -47,18 +47,28 @@ impl Distribution {
         for row in rows {
             let point = match (&*row.numbers, &*first.numbers) {
                 (&[bytes, share], [_, _]) => (bytes, share),
-                (&[packets, constant, share], &[_, expected, _]) if constant == expected => (packets * PACKET_BYTES, share),
+                (&[packets, constant, share], &[_, expected, _]) if constant == expected => {
+                    (packets * PACKET_BYTES, share)
+                }
                 _ => return refuse(row, "this row does not have the columns of a distribution", LAYOUT),
             };
             let before = points.last().copied().unwrap_or_default();
             if !(before.0..=MAX_MESSAGE_BYTES).contains(&point.0) || !(before.1..).contains(&point.1) {
-                return refuse(row, "sizes and shares must rise from zero, and sizes stay under 1 TB", "sort the rows, and make the shares cumulative");
+                return refuse(
+                    row,
+                    "sizes and shares must rise from zero, and sizes stay under 1 TB",
+                    "sort the rows, and make the shares cumulative",
+                );
             }
             points.push(point);
         }
         let total = points[points.len() - 1].1;
         if [1.0, 100.0].iter().all(|whole| (total / whole - 1.0).abs() > 1e-6) {
-            return refuse(last, &format!("this distribution stops at {total}"), "add the missing rows, up to 1 or 100");
+            return refuse(
+                last,
+                &format!("this distribution stops at {total}"),
+                "add the missing rows, up to 1 or 100",
+            );
         }
         points.iter_mut().for_each(|point| point.1 /= total);
         Ok(Self { points, reading })
@@ -96,18 +106,26 @@ fn rows(text: &str, start: &Place) -> Result<Vec<Row>> {
         let content = line.split('#').next().unwrap_or_default().trim();
         // A comma separates columns only where nothing else does: "10 0,5" has a decimal comma.
         let spaced = |c: char| c.is_whitespace() || c == ';';
-        let mut cells: Vec<_> = content.split(spaced).map(|cell| cell.trim_matches(',')).filter(|cell| !cell.is_empty()).collect();
+        let mut cells: Vec<_> =
+            content.split(spaced).map(|cell| cell.trim_matches(',')).filter(|cell| !cell.is_empty()).collect();
         if let [only] = *cells {
             cells = only.split(',').collect();
         }
-        let numbers: Vec<_> = cells.iter().map(|cell| cell.trim_matches('"').trim_end_matches('%').parse::<f64>().ok()).collect();
-        let is_title = rows.iter().all(|row| row.numbers.len() == 1) && content.contains(char::is_alphabetic) && !content.starts_with(|c: char| c.is_ascii_digit());
+        let numbers: Vec<_> =
+            cells.iter().map(|cell| cell.trim_matches('"').trim_end_matches('%').parse::<f64>().ok()).collect();
+        let is_title = rows.iter().all(|row| row.numbers.len() == 1)
+            && content.contains(char::is_alphabetic)
+            && !content.starts_with(|c: char| c.is_ascii_digit());
         match numbers.into_iter().collect::<Option<Vec<_>>>() {
             Some(numbers) if numbers.is_empty() => {}
-            Some(numbers) if rows.len() == 1 && numbers.len() == 1 => return Err(Error::new("this row has one column").at(&place, "").remedy(LAYOUT)),
+            Some(numbers) if rows.len() == 1 && numbers.len() == 1 => {
+                return Err(Error::new("this row has one column").at(&place, "").remedy(LAYOUT));
+            }
             Some(numbers) => rows.push(Row { numbers, place }),
             None if is_title => {}
-            None => return Err(Error::new("this row holds something other than numbers").at(&place, "").remedy(LAYOUT)),
+            None => {
+                return Err(Error::new("this row holds something other than numbers").at(&place, "").remedy(LAYOUT));
+            }
         }
     }
     Ok(rows)

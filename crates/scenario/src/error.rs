@@ -39,7 +39,8 @@ impl Place {
         }
         let span = start..text.ceil_char_boundary(self.span.end.clamp(start, line_end));
         let diagnostic = Diagnostic::error().with_label(Label::primary((), span).with_message(label));
-        let rendered = term::emit_into_string(&term::Config::default(), &SimpleFile::new(self.file.name(), text), &diagnostic);
+        let rendered =
+            term::emit_into_string(&term::Config::default(), &SimpleFile::new(self.file.name(), text), &diagnostic);
         Some(rendered.ok()?.split_once('\n')?.1.trim_end().into())
     }
 }
@@ -110,7 +111,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// "did you mean …?" if one of `known` is near `word`, and otherwise a list to choose from.
-pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 24;
     let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
     let known: Vec<_> = known.into_iter().collect();

@@ -29,7 +29,9 @@ impl Node {
             Value::List(_) => "a list",
             Value::Table(_) => "a table",
         };
-        Error::new(format!("expected {wanted}")).at(&self.place, format!("this is {found}")).remedy(format!("write {wanted}"))
+        Error::new(format!("expected {wanted}"))
+            .at(&self.place, format!("this is {found}"))
+            .remedy(format!("write {wanted}"))
     }
 
     /// Parses a text or a number. `wanted` describes it, with an example.
@@ -42,17 +44,23 @@ impl Node {
         };
         text.trim().parse().map_err(|cause: T::Err| {
             let shown: String = text.chars().take(60).collect();
-            Error::new(format!("cannot use `{}`: {cause}", shown.escape_debug())).at(&self.place, "").remedy(format!("write {wanted}"))
+            Error::new(format!("cannot use `{}`: {cause}", shown.escape_debug()))
+                .at(&self.place, "")
+                .remedy(format!("write {wanted}"))
         })
     }
 
     /// One of `choices`, by name.
     pub(crate) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
         let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
-        let Value::Text(word) = &self.value else { return Err(self.expected(&format!("one of: {}", names.join(", ")))) };
+        let Value::Text(word) = &self.value else {
+            return Err(self.expected(&format!("one of: {}", names.join(", "))));
+        };
         let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(word.trim()));
         found.map(|choice| choice.1).ok_or_else(|| {
-            Error::new(format!("`{}` is not one of: {}", word.escape_debug(), names.join(", "))).at(&self.place, "").remedy(suggest(word, names))
+            Error::new(format!("`{}` is not one of: {}", word.escape_debug(), names.join(", ")))
+                .at(&self.place, "")
+                .remedy(suggest(word, names))
         })
     }
 }
@@ -119,7 +127,11 @@ macro_rules! integers {
 integers!(u8, u16, u32, u64, i64);
 
 pub(crate) fn out_of_range<T: Display>(place: &Place, value: impl Display, range: &RangeInclusive<T>) -> Error {
-    Error::new(format!("{value} is out of range")).at(place, "").remedy(format!("choose a value from {} to {}", range.start(), range.end()))
+    Error::new(format!("{value} is out of range")).at(place, "").remedy(format!(
+        "choose a value from {} to {}",
+        range.start(),
+        range.end()
+    ))
 }
 
 impl Field for f64 {
@@ -238,11 +250,20 @@ impl<'a> Fields<'a> {
         Ok(value)
     }
 
-    pub(crate) fn within<T: Field + PartialOrd + Display>(&mut self, key: &'a str, range: RangeInclusive<T>) -> Result<Option<T>> {
+    pub(crate) fn within<T: Field + PartialOrd + Display>(
+        &mut self,
+        key: &'a str,
+        range: RangeInclusive<T>,
+    ) -> Result<Option<T>> {
         match self.get(key) {
             Ok(Some(value)) if !range.contains(&value) => Err(out_of_range(self.place(key), value, &range)),
             // A negative count is best told the key's range, not its type's.
-            Err(_) if let Value::Integer(number) = self.table[key].value && number < 0 => Err(out_of_range(self.place(key), number, &range)),
+            Err(_)
+                if let Value::Integer(number) = self.table[key].value
+                    && number < 0 =>
+            {
+                Err(out_of_range(self.place(key), number, &range))
+            }
             other => other,
         }
     }
@@ -256,12 +277,18 @@ impl<'a> Fields<'a> {
         Ok(value)
     }
 
-    pub(crate) fn require<T: Field + PartialOrd + Display>(&mut self, key: &'a str, range: RangeInclusive<T>) -> Result<T> {
+    pub(crate) fn require<T: Field + PartialOrd + Display>(
+        &mut self,
+        key: &'a str,
+        range: RangeInclusive<T>,
+    ) -> Result<T> {
         self.within(key, range)?.ok_or_else(|| self.missing(key))
     }
 
     pub(crate) fn missing(&self, key: &str) -> Error {
-        Error::new(format!("`{key}` is missing")).at(&self.node.place, "in this table").remedy(format!("add `{key} = …`"))
+        Error::new(format!("`{key}` is missing"))
+            .at(&self.node.place, "in this table")
+            .remedy(format!("add `{key} = …`"))
     }
 
     pub(crate) fn file(&mut self, key: &'a str) -> Result<Option<FilePath>> {
@@ -294,15 +321,25 @@ impl<'a> Fields<'a> {
     }
 
     /// Reads a list of tables, or one alone.
-    pub(crate) fn tables<T>(&mut self, key: &'a str, mut read: impl FnMut(&mut Fields) -> Result<T>) -> Result<Option<Vec<T>>> {
+    pub(crate) fn tables<T>(
+        &mut self,
+        key: &'a str,
+        mut read: impl FnMut(&mut Fields) -> Result<T>,
+    ) -> Result<Option<Vec<T>>> {
         let Some(node) = self.raw(key) else { return Ok(None) };
-        let (values, resolved): (Vec<_>, Vec<_>) = items(node).iter().map(|item| self.nested(item, &mut read)).collect::<Result<_>>()?;
+        let (values, resolved): (Vec<_>, Vec<_>) =
+            items(node).iter().map(|item| self.nested(item, &mut read)).collect::<Result<_>>()?;
         self.note(key, resolved.into());
         Ok(Some(values))
     }
 
     /// Reads every entry of a table whose keys are names.
-    pub(crate) fn named<T>(&mut self, what: &str, limit: usize, mut read: impl FnMut(&str, &mut Fields) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn named<T>(
+        &mut self,
+        what: &str,
+        limit: usize,
+        mut read: impl FnMut(&str, &mut Fields) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if let Some((_, node)) = self.table.get_index(limit) {
             return Err(Error::new(format!("there are {} {what}, and the limit is {limit}", self.table.len()))
                 .at(&node.key_place, "the first one too many")
@@ -317,13 +354,20 @@ impl<'a> Fields<'a> {
         self.known.extend(more);
         self.known.sort_unstable();
         self.known.dedup();
-        let Some((key, node)) = self.table.iter().find(|(key, _)| self.known.binary_search(&key.as_str()).is_err()) else { return Ok(()) };
-        Err(Error::new(format!("unknown key `{}`", key.escape_debug())).at(&node.key_place, "").remedy(suggest(key, self.known.iter().copied())))
+        let Some((key, node)) = self.table.iter().find(|(key, _)| self.known.binary_search(&key.as_str()).is_err())
+        else {
+            return Ok(());
+        };
+        Err(Error::new(format!("unknown key `{}`", key.escape_debug()))
+            .at(&node.key_place, "")
+            .remedy(suggest(key, self.known.iter().copied())))
     }
 
     /// Refuses a key that is known, but does not go with those that were read.
     pub(crate) fn refuse_unread(&self, remedy: &str) -> Result<()> {
-        let Some((key, node)) = self.table.iter().find(|(key, _)| !self.resolved.contains_key(*key)) else { return Ok(()) };
+        let Some((key, node)) = self.table.iter().find(|(key, _)| !self.resolved.contains_key(*key)) else {
+            return Ok(());
+        };
         Err(Error::new(format!("`{key}` does not go with the other keys here")).at(&node.key_place, "").remedy(remedy))
     }
 

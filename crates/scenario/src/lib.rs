@@ -12,11 +12,11 @@ mod text;
 mod tree;
 pub mod units;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use device::{AccessCycles, Calls, Device, Dispatch, EngineTiming, InstructionCache, Pipeline};
 pub use distribution::{Distribution, Reading};
-pub use error::{Error, Place, Result};
+pub use error::{Error, Place, Result, suggest};
 pub use fields::FilePath;
 pub use policy::{Buffers, FragmentIn, Overflow, Policy, Run};
 pub use rule::{Rule, protocol_name};
@@ -52,6 +52,8 @@ pub struct Scenario {
     pub tenants: Vec<Tenant>,
     /// In file order.
     pub sources: Vec<Source>,
+    /// The preset, distributions and payloads that it was read with.
+    read_files: Vec<PathBuf>,
     /// The scenario's own keys, with defaults filled in and one spelling for each value.
     pub resolved: serde_json::Value,
 }
@@ -84,10 +86,33 @@ impl Scenario {
         let seed = fields.or("seed", 1)?;
         let device = fields.table("device", Device::read)?;
         let policy = fields.table("policy", Policy::read)?;
-        let run = fields.table("run", Run::read)?;
         let groups = fields.table("groups", Group::read_all)?;
         let tenants = fields.table("tenants", |fields| Tenant::read_all(fields, &groups))?;
-        let sources = Source::read_all(&mut fields, &tenants, &device, &run)?;
-        Ok(Self { seed, device, policy, run, groups, tenants, sources, resolved: fields.finish()? })
+        let run = fields.table("run", |fields| Run::read(fields, tenants.len()))?;
+        let (sources, mut read_files) = Source::read_all(&mut fields, &tenants, &device, &run)?;
+        read_files.extend(device.preset_file.clone());
+        Ok(Self { seed, device, policy, run, groups, tenants, sources, read_files, resolved: fields.finish()? })
+    }
+
+    /// The files that it names, but for tenants' memories.
+    pub fn input_files(&self) -> impl Iterator<Item = &Path> {
+        let kernels = self
+            .tenants
+            .iter()
+            .filter_map(|tenant| if let KernelSource::File(file) = &tenant.kernel { Some(file) } else { None });
+        let captures = self.sources.iter().filter_map(|source| {
+            if let SourceKind::Capture(capture) = &source.kind { Some(&capture.file) } else { None }
+        });
+        kernels.chain(captures).map(|file| &file.path).chain(&self.read_files).map(PathBuf::as_path)
+    }
+
+    /// The files that tenants' memories are loaded from.
+    pub fn loaded_files(&self) -> impl Iterator<Item = &Path> {
+        self.tenants.iter().flat_map(|tenant| tenant.load.each()).flatten().map(|file| file.path.as_path())
+    }
+
+    /// The files that tenants' memories are saved to.
+    pub fn saved_files(&self) -> impl Iterator<Item = &FilePath> {
+        self.tenants.iter().flat_map(|tenant| tenant.save.each()).flatten()
     }
 }

@@ -5,7 +5,7 @@ use fairlane_sched::{ComputePolicy, IoPolicy};
 use crate::fields::{Fields, choices};
 use crate::tree::Value;
 use crate::units::{Bytes, Time};
-use crate::{Error, Place, Result};
+use crate::{Error, Result};
 
 /// How the device is shared.
 #[derive(Clone, Copy, Debug)]
@@ -97,21 +97,35 @@ pub struct Run {
     /// Whether instruction caches start filled.
     pub warm_caches: bool,
     /// Of the timeline.
-    pub window: Option<(Time, Place)>,
+    pub window: Option<Time>,
 }
 
 impl Run {
-    pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
+    /// The most windows that a timeline of chosen width may have.
+    pub fn max_windows(tenants: usize) -> u64 {
+        (1 << 21) / tenants.max(1) as u64
+    }
+
+    pub(crate) fn read(fields: &mut Fields, tenants: usize) -> Result<Self> {
         let run = Self {
             duration: fields.within("duration", NANOSECOND..=Time::MAX)?,
             warmup: fields.or("warmup", Time(0))?,
             warm_caches: fields.or("warm_caches", false)?,
-            window: fields.within("window", NANOSECOND..=Time::MAX)?.map(|window| (window, fields.place("window").clone())),
+            window: fields.within("window", NANOSECOND..=Time::MAX)?,
         };
         if let Some(duration) = run.duration.filter(|&duration| duration <= run.warmup) {
             return Err(Error::new("the warm-up leaves nothing to measure")
                 .at(fields.place("warmup"), format!("the run lasts {duration}"))
                 .remedy("shorten `run.warmup`, or lengthen `run.duration`"));
+        }
+        let windows = run.duration.zip(run.window).map_or(0, |(duration, window)| duration.0.div_ceil(window.0));
+        if windows > Self::max_windows(tenants) {
+            return Err(Error::new(format!("the timeline would have {windows} windows"))
+                .at(
+                    fields.place("window"),
+                    format!("with {tenants} tenants, the limit is {}", Self::max_windows(tenants)),
+                )
+                .remedy("widen `run.window`, or leave it out"));
         }
         Ok(run)
     }

@@ -13,7 +13,8 @@ use crate::{Error, Place, Result};
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const SCTP: u8 = 132;
-const PROTOCOLS: [(&str, u8); 7] = [("udp", UDP), ("tcp", TCP), ("sctp", SCTP), ("icmp", 1), ("icmpv6", 58), ("gre", 47), ("esp", 50)];
+const PROTOCOLS: [(&str, u8); 7] =
+    [("udp", UDP), ("tcp", TCP), ("sctp", SCTP), ("icmp", 1), ("icmpv6", 58), ("gre", 47), ("esp", 50)];
 
 /// The name by which `proto` knows an IP protocol.
 pub fn protocol_name(number: u8) -> Option<&'static str> {
@@ -78,11 +79,15 @@ impl Rule {
             place: fields.node.place.clone(),
             is_default: false,
         };
-        let never = |why: &str, remedy: &str| Err(Error::new("this rule can match no packet").at(&rule.place, why).remedy(remedy));
+        let never = |why: &str, remedy: &str| {
+            Err(Error::new("this rule can match no packet").at(&rule.place, why).remedy(remedy))
+        };
         if rule.src.zip(rule.dst).is_some_and(|(src, dst)| src.max_prefix_len() != dst.max_prefix_len()) {
             return never("one address is IPv4 and the other IPv6", "write a rule for each");
         }
-        if rule.src_port.or(rule.dst_port).is_some() && rule.proto.is_some_and(|proto| !Self::WITH_PORTS.contains(&proto)) {
+        if rule.src_port.or(rule.dst_port).is_some()
+            && rule.proto.is_some_and(|proto| !Self::WITH_PORTS.contains(&proto))
+        {
             return never("only udp, tcp and sctp have ports", "remove the port, or change `proto`");
         }
         Ok(rule)
@@ -145,7 +150,8 @@ impl FromStr for Mac {
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let mut address = [0; 6];
-        hex::decode_to_slice(text.replace([':', '-', '.'], ""), &mut address).map_err(|_| "it is not 12 hexadecimal digits")?;
+        hex::decode_to_slice(text.replace([':', '-', '.'], ""), &mut address)
+            .map_err(|_| "it is not 12 hexadecimal digits")?;
         Ok(Self(address))
     }
 }

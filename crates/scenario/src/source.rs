@@ -66,8 +66,14 @@ pub struct Generated {
 #[allow(missing_docs)]
 pub enum Size {
     Fixed(u32),
-    Uniform { min: u32, max: u32 },
-    Lognormal { median: u32, sigma: f64 },
+    Uniform {
+        min: u32,
+        max: u32,
+    },
+    Lognormal {
+        median: u32,
+        sigma: f64,
+    },
     /// 64, 576 and 1,500 bytes, as 7:4:1.
     Imix,
     /// Of messages, which are cut at the MTU.
@@ -124,10 +130,17 @@ struct Reader<'a> {
     distributions: HashMap<(PathBuf, bool), Arc<Distribution>>,
     sources: Vec<Source>,
     captures: usize,
+    files: Vec<PathBuf>,
 }
 
 impl Source {
-    pub(crate) fn read_all(fields: &mut Fields, tenants: &[Tenant], device: &Device, run: &Run) -> Result<Vec<Self>> {
+    /// The sources, and the files that were read for them.
+    pub(crate) fn read_all(
+        fields: &mut Fields,
+        tenants: &[Tenant],
+        device: &Device,
+        run: &Run,
+    ) -> Result<(Vec<Self>, Vec<PathBuf>)> {
         let mut reader = Reader {
             names: Names::new("tenant", tenants.iter().map(|tenant| tenant.name.as_str())),
             tenants: tenants.len(),
@@ -135,9 +148,10 @@ impl Source {
             distributions: HashMap::new(),
             sources: Vec::new(),
             captures: 0,
+            files: Vec::new(),
         };
         fields.tables("traffic", |fields| reader.source(fields, run))?;
-        Ok(reader.sources)
+        Ok((reader.sources, reader.files))
     }
 }
 
@@ -145,24 +159,39 @@ impl Reader<'_> {
     fn source(&mut self, fields: &mut Fields, run: &Run) -> Result<()> {
         const GENERATED: [&str; 5] = ["size", "arrivals", "flows", "message_packets", "payload"];
         const CAPTURED: [&str; 2] = ["loops", "split"];
-        fields.declare(&[&["pcap", "tenant", "rate", "start", "stop", "packets"][..], &GENERATED, &CAPTURED].concat())?;
+        fields
+            .declare(&[&["pcap", "tenant", "rate", "start", "stop", "packets"][..], &GENERATED, &CAPTURED].concat())?;
         let place = fields.node.place.clone();
         let refuse = |place: &Place, cause: String, remedy: &str| Err(Error::new(cause).at(place, "").remedy(remedy));
         let capture = fields.file("pcap")?;
-        let (foreign, kind) = if capture.is_some() { (&GENERATED[..], "generated traffic") } else { (&CAPTURED[..], "a capture") };
+        let (foreign, kind) =
+            if capture.is_some() { (&GENERATED[..], "generated traffic") } else { (&CAPTURED[..], "a capture") };
         if let Some(key) = foreign.iter().find(|key| fields.has(key)) {
-            return refuse(fields.place(key), format!("`{key}` is only for {kind}"), "remove it, or add or remove `pcap`");
+            return refuse(
+                fields.place(key),
+                format!("`{key}` is only for {kind}"),
+                "remove it, or add or remove `pcap`",
+            );
         }
-        let tenant = fields.get("tenant")?.map(|name: String| self.names.find(&name, fields.place("tenant"))).transpose()?;
+        let tenant =
+            fields.get("tenant")?.map(|name: String| self.names.find(&name, fields.place("tenant"))).transpose()?;
         let start: Time = fields.or("start", Time(0))?;
         let (stop, packets) = (fields.within("stop", Time(start.0 + 1)..=Time::MAX)?, fields.get("packets")?);
         let kinds = if let Some(file) = capture {
             self.captures += 1;
             vec![SourceKind::Capture(self.capture(fields, file, tenant)?)]
         } else if packets.is_none() && stop.or(run.duration).is_none() {
-            return refuse(&place, "this traffic never ends".into(), "give it `packets` or `stop`, or set `run.duration`");
+            return refuse(
+                &place,
+                "this traffic never ends".into(),
+                "give it `packets` or `stop`, or set `run.duration`",
+            );
         } else if self.tenants == 0 {
-            return refuse(&place, "this traffic has no tenant to go to".into(), "add `[tenants.NAME]` with a `kernel`");
+            return refuse(
+                &place,
+                "this traffic has no tenant to go to".into(),
+                "add `[tenants.NAME]` with a `kernel`",
+            );
         } else {
             let generated = self.generated(fields)?;
             let tenants = tenant.map_or(0..self.tenants, |tenant| tenant..tenant + 1);
@@ -170,7 +199,8 @@ impl Reader<'_> {
         };
         self.sources.extend(kinds.into_iter().map(|kind| Source { place: place.clone(), start, stop, packets, kind }));
         if self.sources.len() > MAX_SOURCES || self.captures > MAX_CAPTURES {
-            let cause = format!("there are too many sources: the limit is {MAX_SOURCES}, of which {MAX_CAPTURES} captures");
+            let cause =
+                format!("there are too many sources: the limit is {MAX_SOURCES}, of which {MAX_CAPTURES} captures");
             return refuse(&place, cause, "merge some, with `flows` or with mergecap");
         }
         Ok(())
@@ -202,12 +232,13 @@ impl Reader<'_> {
             arrivals: arrivals(fields)?,
             flows: fields.within_or("flows", 1..=1 << 24, 1)?,
             message_packets: fields.within("message_packets", 1..=u64::MAX)?,
-            payload: payload(fields)?,
+            payload: payload(fields, &mut self.files)?,
         })
     }
 
     fn size(&mut self, fields: &mut Fields) -> Result<Size> {
-        let bytes = |fields: &mut Fields, key, least: u32| Ok(fields.require(key, Bytes(least.into())..=MAX_PACKET)?.0 as u32);
+        let bytes =
+            |fields: &mut Fields, key, least: u32| Ok(fields.require(key, Bytes(least.into())..=MAX_PACKET)?.0 as u32);
         match fields.raw("size").map(|node| (node, &node.value)) {
             Some((node, Value::Text(word))) if word.trim().starts_with(char::is_alphabetic) => {
                 node.choice(&[("imix", ())])?;
@@ -219,7 +250,10 @@ impl Reader<'_> {
                 let size = if let Some(file) = fields.file("file")? {
                     Size::File(self.distribution(&file, fields.or("between", Reading::Steps)?)?)
                 } else if fields.has("median") || fields.has("sigma") {
-                    Size::Lognormal { median: bytes(fields, "median", 1)?, sigma: fields.within_or("sigma", 0.0..=10.0, 1.0)? }
+                    Size::Lognormal {
+                        median: bytes(fields, "median", 1)?,
+                        sigma: fields.within_or("sigma", 0.0..=10.0, 1.0)?,
+                    }
                 } else {
                     let min = bytes(fields, "min", 1)?;
                     Size::Uniform { min, max: bytes(fields, "max", min)? }
@@ -235,6 +269,7 @@ impl Reader<'_> {
         let key = (file.path.clone(), reading == Reading::Steps);
         if !self.distributions.contains_key(&key) {
             let text = text::read(&file.path).map_err(|cause| file.unreadable("the distribution", cause))?;
+            self.files.push(file.path.clone());
             self.distributions.insert(key.clone(), Arc::new(Distribution::parse(&text, &file.path, reading)?));
         }
         Ok(Arc::clone(&self.distributions[&key]))
@@ -260,31 +295,40 @@ fn word_or_table<T: Clone>(
 fn arrivals(fields: &mut Fields) -> Result<Arrivals> {
     word_or_table(fields, "arrivals", &[("even", Arrivals::Even), ("poisson", Arrivals::Poisson)], |fields| {
         fields.declare(&["on", "off"])?;
-        Ok(Arrivals::OnOff { on: fields.require("on", Time(1)..=Time::MAX)?, off: fields.require("off", Time(0)..=Time::MAX)? })
+        Ok(Arrivals::OnOff {
+            on: fields.require("on", Time(1)..=Time::MAX)?,
+            off: fields.require("off", Time(0)..=Time::MAX)?,
+        })
     })
 }
 
-fn payload(fields: &mut Fields) -> Result<Payload> {
-    word_or_table(fields, "payload", &[("random", Payload::Random), ("zeros", Payload::Bytes(Arc::new([])))], |fields| {
-        const REMEDY: &str = "choose one of `text`, `hex`, `words`, `file` and `random_below`";
-        fields.declare(&["text", "hex", "words", "file", "random_below"])?;
-        let payload = if let Some(bound) = fields.within("random_below", 1..=u32::MAX)? {
-            Payload::RandomBelow(bound)
-        } else if let Some(text) = fields.get::<String>("text")? {
-            Payload::Bytes(text.as_bytes().into())
-        } else if let Some(Hex(bytes)) = fields.get("hex")? {
-            Payload::Bytes(bytes.into())
-        } else if let Some(words) = fields.get::<Vec<Word>>("words")? {
-            Payload::Bytes(words.iter().flat_map(|word| word.0.to_le_bytes()).collect())
-        } else if let Some(file) = fields.file("file")? {
-            let bytes = text::read_bounded(&file.path, MAX_PAYLOAD_BYTES);
-            Payload::Bytes(bytes.map_err(|cause| file.unreadable("the payload", cause))?.into())
-        } else {
-            return Err(Error::new("this payload is empty").at(&fields.node.place, "").remedy(REMEDY));
-        };
-        fields.refuse_unread(REMEDY)?;
-        Ok(payload)
-    })
+fn payload(fields: &mut Fields, files: &mut Vec<PathBuf>) -> Result<Payload> {
+    word_or_table(
+        fields,
+        "payload",
+        &[("random", Payload::Random), ("zeros", Payload::Bytes(Arc::new([])))],
+        |fields| {
+            const REMEDY: &str = "choose one of `text`, `hex`, `words`, `file` and `random_below`";
+            fields.declare(&["text", "hex", "words", "file", "random_below"])?;
+            let payload = if let Some(bound) = fields.within("random_below", 1..=u32::MAX)? {
+                Payload::RandomBelow(bound)
+            } else if let Some(text) = fields.get::<String>("text")? {
+                Payload::Bytes(text.as_bytes().into())
+            } else if let Some(Hex(bytes)) = fields.get("hex")? {
+                Payload::Bytes(bytes.into())
+            } else if let Some(words) = fields.get::<Vec<Word>>("words")? {
+                Payload::Bytes(words.iter().flat_map(|word| word.0.to_le_bytes()).collect())
+            } else if let Some(file) = fields.file("file")? {
+                files.push(file.path.clone());
+                let bytes = text::read_bounded(&file.path, MAX_PAYLOAD_BYTES);
+                Payload::Bytes(bytes.map_err(|cause| file.unreadable("the payload", cause))?.into())
+            } else {
+                return Err(Error::new("this payload is empty").at(&fields.node.place, "").remedy(REMEDY));
+            };
+            fields.refuse_unread(REMEDY)?;
+            Ok(payload)
+        },
+    )
 }
 
 struct Hex(Vec<u8>);
@@ -292,9 +336,12 @@ struct Hex(Vec<u8>);
 impl Field for Hex {
     fn read(node: &crate::tree::Node) -> Result<Self> {
         let Value::Text(text) = &node.value else { return Err(node.expected("hexadecimal digits in quotes")) };
-        let digits: String = text.split(|c: char| c.is_whitespace() || c == ':').map(|group| group.trim_start_matches("0x")).collect();
+        let digits: String =
+            text.split(|c: char| c.is_whitespace() || c == ':').map(|group| group.trim_start_matches("0x")).collect();
         hex::decode(digits).map(Self).map_err(|cause| {
-            Error::new(format!("cannot use these bytes: {cause}")).at(&node.place, "").remedy("write pairs of hexadecimal digits, as in \"de ad be ef\"")
+            Error::new(format!("cannot use these bytes: {cause}"))
+                .at(&node.place, "")
+                .remedy("write pairs of hexadecimal digits, as in \"de ad be ef\"")
         })
     }
 

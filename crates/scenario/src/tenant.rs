@@ -128,6 +128,13 @@ pub struct Memories<T> {
     pub host: Option<T>,
 }
 
+impl<T> Memories<T> {
+    /// L1, L2 and the host's.
+    pub fn each(&self) -> [&Option<T>; 3] {
+        [&self.l1, &self.l2, &self.host]
+    }
+}
+
 /// Symbols that the scenario names as the header, payload and completion handler.
 pub type Handlers = [Option<(String, Place)>; 3];
 
@@ -162,7 +169,12 @@ pub struct Group {
 impl Group {
     pub(crate) fn read_all(fields: &mut Fields) -> Result<Vec<Self>> {
         fields.named("groups", MAX_TENANTS, |name, fields| {
-            Ok(Self { name: name.into(), place: fields.node.key_place.clone(), weights: weights(fields)?, cores: cores(fields)? })
+            Ok(Self {
+                name: name.into(),
+                place: fields.node.key_place.clone(),
+                weights: weights(fields)?,
+                cores: cores(fields)?,
+            })
         })
     }
 }
@@ -171,7 +183,11 @@ fn weights(fields: &mut Fields) -> Result<Weights> {
     let weight = |fields: &mut Fields, key| fields.within_or(key, 1..=MAX_WEIGHT, 1);
     if fields.raw("weight").is_some_and(|node| matches!(node.value, Value::Table(_))) {
         return fields.table("weight", |fields| {
-            Ok(Weights { compute: weight(fields, "compute")?, dma: weight(fields, "dma")?, egress: weight(fields, "egress")? })
+            Ok(Weights {
+                compute: weight(fields, "compute")?,
+                dma: weight(fields, "dma")?,
+                egress: weight(fields, "egress")?,
+            })
         });
     }
     let all = weight(fields, "weight")?;
@@ -248,11 +264,15 @@ impl Tenant {
     fn read(name: &str, fields: &mut Fields, default_port: u16, groups: &Names) -> Result<Option<Self>> {
         let place = fields.node.key_place.clone();
         if name.is_empty() || name.len() > MAX_NAME_BYTES {
-            return Err(Error::new(format!("a tenant's name has 1 to {MAX_NAME_BYTES} bytes")).at(&place, "").remedy("rename it"));
+            return Err(Error::new(format!("a tenant's name has 1 to {MAX_NAME_BYTES} bytes"))
+                .at(&place, "")
+                .remedy("rename it"));
         }
         let kernel = fields.get("kernel")?.map(|text: String| match text.strip_prefix("builtin:") {
             Some(name) => KernelSource::Builtin(name.trim().into(), fields.place("kernel").clone()),
-            None => KernelSource::File(FilePath { path: fields.folder.join(text), place: fields.place("kernel").clone() }),
+            None => {
+                KernelSource::File(FilePath { path: fields.folder.join(text), place: fields.place("kernel").clone() })
+            }
         });
         let rules = fields.tables("match", Rule::read)?.unwrap_or_else(|| {
             let (rule, resolved) = Rule::udp_port(default_port, &place);
@@ -268,7 +288,10 @@ impl Tenant {
         let ecn_threshold = fields.get("ecn_threshold")?.map(|Bytes(bytes)| bytes);
         let (memory, code_limit) = fields.table("memory", |fields| {
             let (l1, l2) = (size(fields, "l1", MAX_DEVICE_MEMORY)?, size(fields, "l2", MAX_DEVICE_MEMORY)?);
-            Ok((Memories { l1, l2, host: size(fields, "host", MAX_HOST_MEMORY)? }, size(fields, "code", MAX_DEVICE_MEMORY)?))
+            Ok((
+                Memories { l1, l2, host: size(fields, "host", MAX_HOST_MEMORY)? },
+                size(fields, "code", MAX_DEVICE_MEMORY)?,
+            ))
         })?;
         let (load, save) = (fields.table("load", files)?, fields.table("save", files)?);
         let params = fields.or("params", Vec::new())?.into_iter().map(|Word(word)| word).collect();
@@ -281,11 +304,19 @@ impl Tenant {
         let leave = fields.within("leave", Time(join.0 + 1)..=Time::MAX)?;
         let expect = fields.table("expect", |fields| {
             let (p50, p99, p999) = (fields.get("p50")?, fields.get("p99")?, fields.get("p999")?);
-            Ok(Expect { p50, p99, p999, throughput: fields.get("throughput")?, loss: fields.within("loss", 0.0..=1.0)? })
+            Ok(Expect {
+                p50,
+                p99,
+                p999,
+                throughput: fields.get("throughput")?,
+                loss: fields.within("loss", 0.0..=1.0)?,
+            })
         })?;
         fields.declare(&["functions", "routes"])?;
         if let (Some(_), Some((_, cores))) = (group, &cores) {
-            return Err(Error::new("a tenant in a group has no cores of its own").at(cores, "").remedy("give `cores` to the group"));
+            return Err(Error::new("a tenant in a group has no cores of its own")
+                .at(cores, "")
+                .remedy("give `cores` to the group"));
         }
         let kernel = match kernel {
             Some(kernel) => kernel,

@@ -47,8 +47,12 @@ fn convert(spanned: &Spanned<DeValue>, key_place: &Place, depth: usize) -> Resul
         DeValue::Integer(n) => Value::Integer(i128::from_str_radix(n.as_str(), n.radix()).map_err(|_| too_large())?),
         DeValue::Float(x) => Value::Float(x.as_str().parse().map_err(|_| too_large())?),
         DeValue::Boolean(flag) => Value::Boolean(*flag),
-        DeValue::Datetime(_) => return Err(refuse("no key takes a date", "write a time with its unit, as in \"10us\"")),
-        DeValue::Array(items) => Value::List(items.iter().map(|item| convert(item, &place, depth + 1)).collect::<Result<_>>()?),
+        DeValue::Datetime(_) => {
+            return Err(refuse("no key takes a date", "write a time with its unit, as in \"10us\""));
+        }
+        DeValue::Array(items) => {
+            Value::List(items.iter().map(|item| convert(item, &place, depth + 1)).collect::<Result<_>>()?)
+        }
         DeValue::Table(table) => Value::Table(
             (table.iter())
                 .map(|(key, item)| Ok((key.get_ref().to_string(), convert(item, &place.with(key.span()), depth + 1)?)))
@@ -79,7 +83,8 @@ impl Node {
             Error::new(format!("`--set {}` is not a dotted key, `=` and a value", setting.escape_debug()))
                 .remedy("write it as in `--set policy.compute=rr` or `--set traffic.0.size=512`")
         };
-        let (key, value) = setting.split_once('=').filter(|(key, _)| !key.contains(['\n', '['])).ok_or_else(malformed)?;
+        let (key, value) =
+            setting.split_once('=').filter(|(key, _)| !key.contains(['\n', '['])).ok_or_else(malformed)?;
         let as_toml = |value: &str| parse("--set".into(), &format!("{key}={value}"));
         // Each part of the key is a table with one entry, down to the value.
         let mut change = &as_toml("0").map_err(|_| malformed())?;
@@ -116,7 +121,9 @@ impl Node {
             Value::List(items) => {
                 let count = items.len();
                 let item = key.parse().ok().and_then(|index: usize| items.get_mut(index));
-                item.ok_or_else(|| refuse(format!("this list has {count} items, and none is `{key}`"), "number them from 0"))
+                item.ok_or_else(|| {
+                    refuse(format!("this list has {count} items, and none is `{key}`"), "number them from 0")
+                })
             }
             _ => Err(refuse(format!("`{key}` is set within a value that is not a table"), "set that value as a whole")),
         }

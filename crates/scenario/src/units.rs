@@ -34,8 +34,11 @@ fn split(text: &str) -> Result<(f64, String), String> {
     if text.contains(',') {
         return Err("a comma could be a decimal point or a thousands separator: write 1.5 or 1500".into());
     }
-    let starts_exponent = |at: usize| text[at + 1..].trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit());
-    let ends_number = |&(at, c): &(usize, char)| !(c.is_ascii_digit() || "._+-".contains(c) || "eE".contains(c) && starts_exponent(at));
+    let starts_exponent =
+        |at: usize| text[at + 1..].trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit());
+    let ends_number = |&(at, c): &(usize, char)| {
+        !(c.is_ascii_digit() || "._+-".contains(c) || "eE".contains(c) && starts_exponent(at))
+    };
     let (number, unit) = text.split_at(text.char_indices().find(ends_number).map_or(text.len(), |(at, _)| at));
     let number: f64 = number.replace('_', "").parse().map_err(|_| "it does not start with a number")?;
     if number < 0.0 || !number.is_finite() {
@@ -46,7 +49,12 @@ fn split(text: &str) -> Result<(f64, String), String> {
 
 /// The factor of the prefix at the start of `unit`, if it has one, and the rest. `m` is mega, as in "mbps".
 fn prefix(unit: &str) -> (f64, &str) {
-    for (power, names) in (1..).zip([["kibi", "ki", "kilo", "k"], ["mebi", "mi", "mega", "m"], ["gibi", "gi", "giga", "g"], ["tebi", "ti", "tera", "t"]]) {
+    for (power, names) in (1..).zip([
+        ["kibi", "ki", "kilo", "k"],
+        ["mebi", "mi", "mega", "m"],
+        ["gibi", "gi", "giga", "g"],
+        ["tebi", "ti", "tera", "t"],
+    ]) {
         for form in [0, 2, 1, 3] {
             let Some((start, rest)) = unit.split_at_checked(names[form].len()) else { continue };
             // "kIOPS" is a thousand requests, not 1,024 of "OPS".
@@ -69,8 +77,12 @@ impl FromStr for Bytes {
         let (number, unit) = split(text)?;
         let (factor, rest) = prefix(&unit);
         match rest.to_lowercase().as_str() {
-            "" if factor % 1000.0 == 0.0 => Err(format!("`{unit}` could count in 1,000s or in 1,024s: write {unit}B or {unit}iB")),
-            "" | "b" | "byte" | "bytes" if factor == 1.0 && number.fract() != 0.0 => Err("it is not a whole number of bytes".into()),
+            "" if factor % 1000.0 == 0.0 => {
+                Err(format!("`{unit}` could count in 1,000s or in 1,024s: write {unit}B or {unit}iB"))
+            }
+            "" | "b" | "byte" | "bytes" if factor == 1.0 && number.fract() != 0.0 => {
+                Err("it is not a whole number of bytes".into())
+            }
             "" | "b" | "byte" | "bytes" => Ok(Self((number * factor).round() as u64)),
             _ => Err(unknown(&unit)),
         }
@@ -107,17 +119,24 @@ impl FromStr for Rate {
         let (number, unit) = split(text)?;
         let (factor, rest) = prefix(&unit);
         let (amount, lower) = (number * factor, rest.to_lowercase());
-        let per_second = ["/second", "/sec", "/s", "persecond", "ps"].iter().find_map(|suffix| lower.strip_suffix(suffix));
+        let per_second =
+            ["/second", "/sec", "/s", "persecond", "ps"].iter().find_map(|suffix| lower.strip_suffix(suffix));
         let rate = match per_second.unwrap_or(&lower) {
             "b" if rest.starts_with("BP") => return Err("it could be bits or bytes: write bit/s or B/s".into()),
             "b" if per_second.is_some() && rest.starts_with('B') => Self::Bits(8.0 * amount),
             "b" if per_second.is_some() => Self::Bits(amount),
             "bit" | "bits" | "be" => Self::Bits(amount),
             "byte" | "bytes" if per_second.is_some() => Self::Bits(8.0 * amount),
-            "p" | "pkt" | "pkts" | "packet" | "packets" | "io" | "op" | "ops" if per_second.is_some() => Self::Packets(amount),
+            "p" | "pkt" | "pkts" | "packet" | "packets" | "io" | "op" | "ops" if per_second.is_some() => {
+                Self::Packets(amount)
+            }
             _ => return Err(unknown(&unit)),
         };
-        if (1e-3..=1e15).contains(&amount) { Ok(rate) } else { Err("a rate is above zero, and at most 10^15 a second".into()) }
+        if (1e-3..=1e15).contains(&amount) {
+            Ok(rate)
+        } else {
+            Err("a rate is above zero, and at most 10^15 a second".into())
+        }
     }
 }
 
@@ -164,7 +183,8 @@ impl fmt::Display for Rate {
             Self::Bits(amount) => (amount, "bit/s"),
             Self::Packets(amount) => (amount, "pps"),
         };
-        let (factor, prefix) = [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|step| amount >= step.0).unwrap_or((1.0, ""));
+        let (factor, prefix) =
+            [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|step| amount >= step.0).unwrap_or((1.0, ""));
         write!(f, "{} {prefix}{unit}", amount / factor)
     }
 }

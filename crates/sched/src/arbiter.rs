@@ -31,7 +31,9 @@ impl Arbiter {
         Self(match policy {
             IoPolicy::Fifo => Kind::Fifo(Fifo::new(weights.len())),
             IoPolicy::Dwrr => Kind::Rounds(Rounds::new(weights.iter().map(quantum), true)),
-            IoPolicy::Wrr => Kind::Rounds(Rounds::new(crate::lowest_terms(weights.iter().copied()).map(u64::from), false)),
+            IoPolicy::Wrr => {
+                Kind::Rounds(Rounds::new(crate::lowest_terms(weights.iter().copied()).map(u64::from), false))
+            }
         })
     }
 

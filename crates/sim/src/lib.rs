@@ -1,1 +1,16 @@
-//! x
+//! The modelled device. It advances by events, and a core runs ahead of the others on a clock of its own until it
+//! needs something that they share. `docs/model.md` describes the model.
+
+mod calendar;
+mod calls;
+mod cluster;
+mod contention;
+mod dispatch;
+mod engine;
+mod execute;
+mod instruction_cache;
+mod io;
+mod sim;
+mod slot;
+
+pub use sim::{Progress, simulate};

@@ -56,9 +56,18 @@ impl Backlog {
     /// Takes the packet's bytes out of `frames`.
     pub(crate) fn push(&mut self, due: u64, packet: Packet, frames: &mut Frames, spill: &mut Spill) -> io::Result<()> {
         let frame = frames.get(packet.id);
-        let fields: [u64; FIELDS] = [due, frame.flow, packet.size.into(), frame.whole_bytes.into(), frame.bytes.len() as u64, packet.source.into()];
+        let fields: [u64; FIELDS] = [
+            due,
+            frame.flow,
+            packet.size.into(),
+            frame.whole_bytes.into(),
+            frame.bytes.len() as u64,
+            packet.source.into(),
+        ];
         for mut bytes in [fields.map(u64::to_le_bytes).as_flattened(), &frame.bytes] {
-            while let Some(part) = bytes.split_off(..bytes.len().min(CHUNK_BYTES - self.back.len())).filter(|part| !part.is_empty()) {
+            while let Some(part) =
+                bytes.split_off(..bytes.len().min(CHUNK_BYTES - self.back.len())).filter(|part| !part.is_empty())
+            {
                 self.back.extend_from_slice(part);
                 if self.back.len() == CHUNK_BYTES {
                     self.spilled.push_back(spill.put(&self.back)?);
@@ -71,7 +80,12 @@ impl Backlog {
     }
 
     /// The oldest packet, with its bytes back in `frames`, and when it was due.
-    pub(crate) fn pop(&mut self, tenant: usize, frames: &mut Frames, spill: &mut Spill) -> io::Result<Option<(u64, Packet)>> {
+    pub(crate) fn pop(
+        &mut self,
+        tenant: usize,
+        frames: &mut Frames,
+        spill: &mut Spill,
+    ) -> io::Result<Option<(u64, Packet)>> {
         if self.front.is_empty() && self.spilled.is_empty() && self.back.is_empty() {
             return Ok(None);
         }
@@ -87,7 +101,11 @@ impl Backlog {
     fn read(&mut self, mut into: &mut [u8], spill: &mut Spill) -> io::Result<()> {
         while !into.is_empty() {
             if self.front.is_empty() {
-                self.front = self.spilled.pop_front().map_or_else(|| Ok(std::mem::take(&mut self.back)), |chunk| spill.take(chunk))?.into();
+                self.front = self
+                    .spilled
+                    .pop_front()
+                    .map_or_else(|| Ok(std::mem::take(&mut self.back)), |chunk| spill.take(chunk))?
+                    .into();
             }
             let count = self.front.read(into)?;
             assert!(count > 0, "only whole packets are pushed");

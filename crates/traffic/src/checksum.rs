@@ -5,7 +5,8 @@ use crate::headers::{TCP, UDP};
 #[inline]
 pub(crate) fn sum(bytes: &[u8]) -> u64 {
     let (pairs, odd) = bytes.as_chunks();
-    pairs.iter().map(|&pair| u64::from(u16::from_be_bytes(pair))).sum::<u64>() + odd.first().map_or(0, |&last| u64::from(last) << 8)
+    pairs.iter().map(|&pair| u64::from(u16::from_be_bytes(pair))).sum::<u64>()
+        + odd.first().map_or(0, |&last| u64::from(last) << 8)
 }
 
 #[inline]

@@ -31,7 +31,8 @@ impl Frames {
         frame.bytes.extend_from_slice(bytes);
         // Otherwise every buffer would in time grow to the largest frame's size.
         frame.bytes.shrink_to(2 * bytes.len() + 128);
-        (frame.whole_bytes, frame.link_bytes, frame.closes, frame.flow) = (whole_bytes, headers.link_bytes as u8, headers.closes, flow);
+        (frame.whole_bytes, frame.link_bytes, frame.closes, frame.flow) =
+            (whole_bytes, headers.link_bytes as u8, headers.closes, flow);
         id
     }
 
@@ -49,9 +50,5 @@ impl Frames {
             frame.bytes.shrink_to(256);
         }
         self.free.push(id);
-    }
-
-    pub(crate) fn held(&self) -> usize {
-        self.frames.len() - self.free.len()
     }
 }

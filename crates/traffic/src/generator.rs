@@ -10,6 +10,7 @@ use crate::link::Pace;
 
 const IMIX: [u32; 12] = [64, 64, 64, 64, 64, 64, 64, 576, 576, 576, 576, 1500];
 
+#[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Generator {
     /// Since the start, and for on/off arrivals while on, in the units of [`Pace`].
@@ -27,7 +28,8 @@ pub(crate) struct Generator {
 impl Generator {
     pub(crate) fn new(generated: &Generated, seed: u64, min_size: u32, device: &Device) -> Self {
         // At the link's own rate, packets follow one another as closely as the link lets them.
-        let overhead = if generated.rate == Rate::Bits(device.link_bits_per_second) { device.frame_overhead } else { 0 };
+        let overhead =
+            if generated.rate == Rate::Bits(device.link_bits_per_second) { device.frame_overhead } else { 0 };
         Self {
             elapsed: 0,
             pace: Pace::new(generated.rate, overhead),
@@ -48,10 +50,21 @@ impl Generator {
         match self.arrivals {
             Arrivals::Even => {}
             Arrivals::Poisson => gap = (gap as f64 * self.random.sample::<f64, _>(Exp1)) as u128,
-            Arrivals::OnOff { on: Time(on), off: Time(off) } => due = due.saturating_add((due / on).saturating_mul(off)),
+            Arrivals::OnOff { on: Time(on), off: Time(off) } => {
+                due = due.saturating_add((due / on).saturating_mul(off))
+            }
         }
         self.elapsed = self.elapsed.saturating_add(gap);
         (due, size)
+    }
+
+    /// Some packets like its own: how many, their bytes, and the picoseconds that they take while it is on.
+    pub(crate) fn sample(&self) -> (u64, u64, f64) {
+        let (mut copy, packets) = (self.clone(), if matches!(self.size, Size::Fixed(_)) { 1 } else { 4096 });
+        let (bytes, time) = (0..packets)
+            .map(|_| copy.draw_size())
+            .fold((0, 0), |(bytes, time), size| (bytes + u64::from(size), time + self.pace.time(size)));
+        (packets, bytes, time as f64 / (1u64 << 32) as f64)
     }
 
     fn draw_size(&mut self) -> u32 {

@@ -38,8 +38,13 @@ impl Flow {
     /// A digest that is the same on every machine.
     pub(crate) fn digest(&self) -> u64 {
         let (src_port, dst_port) = self.ports.unwrap_or_default();
-        let rest = u64::from(src_port) << 48 | u64::from(dst_port) << 32 | u64::from(self.vlan.unwrap_or(0)) << 8 | u64::from(self.proto);
-        [self.src, self.dst].iter().fold(mix(rest), |digest, &address| mix(mix(digest ^ address as u64) ^ (address >> 64) as u64))
+        let rest = u64::from(src_port) << 48
+            | u64::from(dst_port) << 32
+            | u64::from(self.vlan.unwrap_or(0)) << 8
+            | u64::from(self.proto);
+        [self.src, self.dst]
+            .iter()
+            .fold(mix(rest), |digest, &address| mix(mix(digest ^ address as u64) ^ (address >> 64) as u64))
     }
 }
 
@@ -73,7 +78,9 @@ impl Headers {
     /// Reads an Ethernet frame.
     pub fn of_frame(frame: &[u8]) -> Self {
         let (mut link_bytes, mut vlan) = (ETHERNET_BYTES, None);
-        while matches!(be16(frame, link_bytes - 2), Some(VLAN | 0x88a8 | 0x9100)) && link_bytes < ETHERNET_BYTES + 4 * MAX_HEADERS {
+        while matches!(be16(frame, link_bytes - 2), Some(VLAN | 0x88a8 | 0x9100))
+            && link_bytes < ETHERNET_BYTES + 4 * MAX_HEADERS
+        {
             vlan = vlan.or(be16(frame, link_bytes).map(|tag| tag & 0xfff));
             link_bytes += 4;
         }
@@ -96,11 +103,13 @@ impl Headers {
             Some(6) => headers.read_ipv6(packet),
             _ => None,
         };
-        let has_ports = Rule::WITH_PORTS.contains(&headers.flow.proto) && headers.fragment.is_none_or(|fragment| fragment.is_first);
+        let has_ports =
+            Rule::WITH_PORTS.contains(&headers.flow.proto) && headers.fragment.is_none_or(|fragment| fragment.is_first);
         if let Some(transport) = transport.filter(|_| has_ports) {
             headers.flow.ports = be16(transport, 0).zip(be16(transport, 2));
             const FIN_OR_RST: u8 = 0b101;
-            headers.closes = headers.flow.proto == TCP && transport.get(13).is_some_and(|flags| flags & FIN_OR_RST != 0);
+            headers.closes =
+                headers.flow.proto == TCP && transport.get(13).is_some_and(|flags| flags & FIN_OR_RST != 0);
         }
         headers
     }
@@ -108,11 +117,13 @@ impl Headers {
     #[inline]
     fn read_ipv4<'a>(&mut self, packet: &'a [u8]) -> Option<&'a [u8]> {
         let header: &[u8; 20] = packet.first_chunk().filter(|header| header[0] & 15 >= 5)?;
-        let address = |at: usize| u32::from_be_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]).into();
+        let address =
+            |at: usize| u32::from_be_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]).into();
         self.flow = Flow { version: 4, proto: header[9], src: address(12), dst: address(16), ..Flow::default() };
         self.ip_bytes = be16(header, 2)?.into();
         let (datagram, more_and_offset) = (be16(header, 4)?.into(), be16(header, 6)? & 0x3fff);
-        self.fragment = (more_and_offset != 0).then_some(Fragment { datagram, is_first: more_and_offset & 0x1fff == 0 });
+        self.fragment =
+            (more_and_offset != 0).then_some(Fragment { datagram, is_first: more_and_offset & 0x1fff == 0 });
         packet.get(4 * usize::from(header[0] & 15)..)
     }
 

@@ -16,10 +16,10 @@ mod traffic;
 pub use capture::{CaptureReader, PcapWriter, Record};
 pub use headers::{Flow, Headers};
 pub use matcher::Matcher;
-pub use traffic::{Offer, SourceSummary, Traffic};
+pub use traffic::{Load, Offer, SourceSummary, Traffic};
 
 /// A packet's descriptor. Its bytes are made, or fetched, only when [`Traffic::fill`] is asked for them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, packed(4))]
 pub struct Packet {
     /// Its number within a generated source, or where a captured one's bytes are kept.

@@ -20,7 +20,9 @@ impl Pace {
     pub(crate) fn new(rate: Rate, overhead_bytes: u32) -> Self {
         let period = |per_second: f64| (1e12 * (1u64 << 32) as f64 / per_second).ceil() as u128;
         match rate {
-            Rate::Bits(rate) => Self { per_packet: period(rate / 8.0) * u128::from(overhead_bytes), per_byte: period(rate / 8.0) },
+            Rate::Bits(rate) => {
+                Self { per_packet: period(rate / 8.0) * u128::from(overhead_bytes), per_byte: period(rate / 8.0) }
+            }
             Rate::Packets(rate) => Self { per_packet: period(rate), per_byte: 0 },
         }
     }
@@ -46,7 +48,11 @@ struct Queue {
 impl Queue {
     #[inline]
     fn push(&mut self, item: (u64, u32)) {
-        if self.in_order.back().is_none_or(|&last| last <= item) { self.in_order.push_back(item) } else { self.others.push(Reverse(item)) }
+        if self.in_order.back().is_none_or(|&last| last <= item) {
+            self.in_order.push_back(item)
+        } else {
+            self.others.push(Reverse(item))
+        }
     }
 
     #[inline]
@@ -86,12 +92,23 @@ pub(crate) struct Link {
     free_at: u64,
     /// When the next packet starts to arrive, or `u64::MAX`.
     next_at: u64,
+    was_busy: bool,
 }
 
 impl Link {
     pub(crate) fn new(pace: Pace, streams: usize) -> Self {
         let streams = vec![Stream { due: 0, lag: u64::MAX.into() }; streams];
-        Self { pace, streams, early: Queue::default(), ready: Queue::default(), present_tag: 0, busy_until: 0, free_at: 0, next_at: u64::MAX }
+        Self {
+            pace,
+            streams,
+            early: Queue::default(),
+            ready: Queue::default(),
+            present_tag: 0,
+            busy_until: 0,
+            free_at: 0,
+            next_at: u64::MAX,
+            was_busy: false,
+        }
     }
 
     #[inline]
@@ -104,7 +121,11 @@ impl Link {
     pub(crate) fn offer(&mut self, stream: usize, due: u64, not_before: u64) {
         self.streams[stream].due = due;
         let at = due.max(not_before);
-        if at <= self.free_at { self.make_ready(stream as u32, self.free_at) } else { self.early.push((at, stream as u32)) }
+        if at <= self.free_at {
+            self.make_ready(stream as u32, self.free_at)
+        } else {
+            self.early.push((at, stream as u32))
+        }
         self.next_at = self.next_at.min(at.max(self.free_at));
     }
 
@@ -120,6 +141,8 @@ impl Link {
     #[inline]
     pub(crate) fn take(&mut self) -> usize {
         let now = self.next_at;
+        // Two rates that are the same can round a picosecond apart.
+        self.was_busy = now <= self.free_at + 1 && now > 0;
         if now > self.free_at {
             // The link has been idle, so nobody is behind.
             (self.present_tag, self.free_at, self.busy_until) = (now, now, u128::from(now) << 32);
@@ -131,6 +154,12 @@ impl Link {
         let (tag, stream) = self.ready.pop().expect("a packet is due at next_at");
         self.present_tag = tag;
         stream as usize
+    }
+
+    /// Whether the packet that was taken follows straight after the one before.
+    #[inline]
+    pub(crate) fn was_busy(&self) -> bool {
+        self.was_busy
     }
 
     /// The packet that was taken crosses the link, or for `None` is held back.

@@ -30,7 +30,8 @@ fn digest(point: &Point, mask: &Point) -> u64 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     point.iter().zip(mask).fold(0, |digest: u64, (value, mask)| {
         let bits = value & mask;
-        digest.rotate_left(23) ^ (bits as u64 ^ ((bits >> 64) as u64).rotate_left(29).wrapping_mul(ODD)).wrapping_mul(ODD)
+        digest.rotate_left(23)
+            ^ (bits as u64 ^ ((bits >> 64) as u64).rotate_left(29).wrapping_mul(ODD)).wrapping_mul(ODD)
     })
 }
 
@@ -45,7 +46,8 @@ pub struct Matcher {
 impl Matcher {
     /// Refuses rules of two tenants that share a packet if neither beats the other.
     pub fn new(tenants: &[Tenant]) -> Result<Self> {
-        let by_tenant: Vec<Vec<_>> = tenants.iter().map(|tenant| tenant.rules.iter().map(RuleSet::of).collect()).collect();
+        let by_tenant: Vec<Vec<_>> =
+            tenants.iter().map(|tenant| tenant.rules.iter().map(RuleSet::of).collect()).collect();
         let rule = |entry: &Entry| &tenants[entry.tenant].rules[entry.number];
         let mut entries: Vec<_> = (by_tenant.iter().enumerate())
             .flat_map(|(tenant, sets)| sets.iter().enumerate().map(move |(number, &set)| Entry { set, tenant, number }))
@@ -77,8 +79,12 @@ impl Matcher {
                     Some((port, _)) => format!("without `match`, it gets UDP port {port}"),
                     None => String::new(),
                 };
-                let error = Error::new(format!("tenants \"{first}\" and \"{second}\" both match a packet such as {example}"));
-                Err(pair.into_iter().map(rule).fold(error, |error, rule| error.at(&rule.place, label(rule)))
+                let error =
+                    Error::new(format!("tenants \"{first}\" and \"{second}\" both match a packet such as {example}"));
+                Err(pair
+                    .into_iter()
+                    .map(rule)
+                    .fold(error, |error, rule| error.at(&rule.place, label(rule)))
                     .remedy("narrow one of the rules, or give one a higher `priority`"))
             }
         }

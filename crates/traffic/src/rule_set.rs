@@ -39,7 +39,16 @@ fn mac_number([a, b, c, d, e, f]: [u8; 6]) -> u128 {
 pub(crate) fn point(flow: &Flow) -> Point {
     let (src_port, dst_port) = flow.ports.map_or((ABSENT, ABSENT), |(src, dst)| (src.into(), dst.into()));
     let vlan = flow.vlan.map_or(ABSENT, u128::from);
-    [mac_number(flow.dst_mac), vlan, flow.version.into(), proto_rank(flow.proto), src_port, dst_port, flow.src, flow.dst]
+    [
+        mac_number(flow.dst_mac),
+        vlan,
+        flow.version.into(),
+        proto_rank(flow.proto),
+        src_port,
+        dst_port,
+        flow.src,
+        flow.dst,
+    ]
 }
 
 pub(crate) fn flow(point: &Point) -> Flow {
@@ -79,7 +88,9 @@ impl RuleSet {
         for (dimension, network) in [(SRC, rule.src), (DST, rule.dst)] {
             (ranges[VERSION], ranges[dimension]) = match network {
                 // A prefix of length 0 says which version, and no more.
-                Some(network) if network.prefix_len() == 0 => (one(if network.addr().is_ipv4() { 4 } else { 6 }), ranges[dimension]),
+                Some(network) if network.prefix_len() == 0 => {
+                    (one(if network.addr().is_ipv4() { 4 } else { 6 }), ranges[dimension])
+                }
                 Some(IpNet::V4(net)) => (one(4), (net.network().to_bits().into(), net.broadcast().to_bits().into())),
                 Some(IpNet::V6(net)) => (one(6), (net.network().to_bits(), net.broadcast().to_bits())),
                 None => continue,
@@ -97,11 +108,14 @@ impl RuleSet {
 
     /// Whether it has packets to `flow`'s destination address.
     pub(crate) fn has_destination(&self, flow: &Flow) -> bool {
-        [(VERSION, flow.version.into()), (DST, flow.dst)].iter().all(|&(dimension, value)| (self.0[dimension].0..=self.0[dimension].1).contains(&value))
+        [(VERSION, flow.version.into()), (DST, flow.dst)]
+            .iter()
+            .all(|&(dimension, value)| (self.0[dimension].0..=self.0[dimension].1).contains(&value))
     }
 
     pub(crate) fn intersection(&self, other: &Self) -> Option<Self> {
-        let ranges: [_; DIMENSIONS] = std::array::from_fn(|at| (self.0[at].0.max(other.0[at].0), self.0[at].1.min(other.0[at].1)));
+        let ranges: [_; DIMENSIONS] =
+            std::array::from_fn(|at| (self.0[at].0.max(other.0[at].0), self.0[at].1.min(other.0[at].1)));
         ranges.iter().all(|(first, last)| first <= last).then_some(Self(ranges))
     }
 
@@ -128,7 +142,11 @@ impl RuleSet {
             self.0[dimension].1 = self.0[dimension].1.min(if version == 4 { u32::MAX.into() } else { u128::MAX });
         }
         for dimension in [SRC_PORT, DST_PORT] {
-            self.0[dimension] = if self.0[PROTO].0 > 2 { (ABSENT, ABSENT) } else { (self.0[dimension].0, self.0[dimension].1.min(ABSENT - 1)) };
+            self.0[dimension] = if self.0[PROTO].0 > 2 {
+                (ABSENT, ABSENT)
+            } else {
+                (self.0[dimension].0, self.0[dimension].1.min(ABSENT - 1))
+            };
         }
         self
     }
@@ -136,7 +154,8 @@ impl RuleSet {
     /// An ordinary packet of a [`concrete`](Self::concrete) set. `nth` varies it.
     pub(crate) fn example(&self, nth: u32) -> Point {
         let (nth, site) = (u128::from(nth), if self.0[VERSION].0 == 4 { 0x0a00_0000 } else { 0xfd00 << 112 });
-        let usual = [0x0200_0000_0002, ABSENT, 0, 0, 1024 + nth % 60_000, 10_000 + nth % 50_000, site + 1, site + 257 + nth];
+        let usual =
+            [0x0200_0000_0002, ABSENT, 0, 0, 1024 + nth % 60_000, 10_000 + nth % 50_000, site + 1, site + 257 + nth];
         std::array::from_fn(|at| {
             let (first, last) = self.0[at];
             // An address that is not the usual one is at least not its network's own.
@@ -148,7 +167,13 @@ impl RuleSet {
 
 impl std::fmt::Display for Flow {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let address = |bits: u128| if self.version == 4 { IpAddr::from(Ipv4Addr::from_bits(bits as u32)) } else { Ipv6Addr::from_bits(bits).into() };
+        let address = |bits: u128| {
+            if self.version == 4 {
+                IpAddr::from(Ipv4Addr::from_bits(bits as u32))
+            } else {
+                Ipv6Addr::from_bits(bits).into()
+            }
+        };
         match protocol_name(self.proto) {
             Some(name) => write!(f, "{name} ")?,
             None => write!(f, "protocol {} ", self.proto)?,

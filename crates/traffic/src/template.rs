@@ -64,22 +64,36 @@ impl Template {
     ) -> Result<Self> {
         let anything = [RuleSet::everything()];
         let sets = Some(matcher.sets(generated.tenant)).filter(|sets| !sets.is_empty()).unwrap_or(&anything);
-        let usable = sets.iter().map(|set| set.concrete()).filter(|set| matches!(rule_set::flow(&set.corner()).proto, UDP | TCP));
-        let mut examples = usable.flat_map(|set| (0..ATTEMPTS).map(move |attempt| (set, set.example(nth as u32 + attempt)))).peekable();
+        let usable = sets
+            .iter()
+            .map(|set| set.concrete())
+            .filter(|set| matches!(rule_set::flow(&set.corner()).proto, UDP | TCP));
+        let mut examples = usable
+            .flat_map(|set| (0..ATTEMPTS).map(move |attempt| (set, set.example(nth as u32 + attempt))))
+            .peekable();
         let refuse = |cause: String, remedy: &str| Error::new(cause).at(place, "").remedy(remedy);
         let name = tenant.name.escape_debug();
         let fallback = *examples.peek().ok_or_else(|| {
-            refuse(format!("tenant \"{name}\" matches neither UDP nor TCP, which is all that can be generated"), "give it a capture instead, with `pcap`")
+            refuse(
+                format!("tenant \"{name}\" matches neither UDP nor TCP, which is all that can be generated"),
+                "give it a capture instead, with `pcap`",
+            )
         })?;
-        let owned = |example: &(_, Point)| matcher.classify(&rule_set::flow(&example.1), |_| true) == Some(generated.tenant);
+        let owned =
+            |example: &(_, Point)| matcher.classify(&rule_set::flow(&example.1), |_| true) == Some(generated.tenant);
         let (set, first) = examples.take(16 * ATTEMPTS as usize).find(owned).unwrap_or(fallback);
-        let room = VARIED.iter().fold(1u128, |room, &at| room.saturating_mul((set.0[at].1 - set.0[at].0).saturating_add(1)));
+        let room =
+            VARIED.iter().fold(1u128, |room, &at| room.saturating_mul((set.0[at].1 - set.0[at].0).saturating_add(1)));
         if room < generated.flows.into() {
-            return Err(refuse(format!("the rule of tenant \"{name}\" matches only {room} flows"), "lower `flows`, or widen the rule"));
+            return Err(refuse(
+                format!("the rule of tenant \"{name}\" matches only {room} flows"),
+                "lower `flows`, or widen the rule",
+            ));
         }
         let (flow, ecn_capable) = (rule_set::flow(&first), tenant.ecn_threshold.is_some());
         let mut link = [flow.dst_mac, SENDER_MAC].concat();
-        let types = flow.vlan.into_iter().flat_map(|vlan| [VLAN, vlan]).chain([if flow.version == 4 { IPV4 } else { IPV6 }]);
+        let types =
+            flow.vlan.into_iter().flat_map(|vlan| [VLAN, vlan]).chain([if flow.version == 4 { IPV4 } else { IPV6 }]);
         link.extend(types.flat_map(u16::to_be_bytes));
         let (headers, header_bytes) = blank_headers(&flow, ecn_capable);
         Ok(Self {
@@ -124,7 +138,11 @@ impl Template {
             if rest != 0 {
                 let choices = u64::try_from(set.0[at].1 - set.0[at].0).map_or(u64::MAX, |span| span.saturating_add(1));
                 let step = u128::from(rest % choices);
-                point[at] = if step <= set.0[at].1 - point[at] { point[at] + step } else { set.0[at].0 + (step - (set.0[at].1 - point[at]) - 1) };
+                point[at] = if step <= set.0[at].1 - point[at] {
+                    point[at] + step
+                } else {
+                    set.0[at].0 + (step - (set.0[at].1 - point[at]) - 1)
+                };
                 rest /= choices;
             }
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use fairlane_scenario::units::{Rate, Time};
-use fairlane_scenario::{Error, Result, Scenario, Size, SourceKind, Steering, View};
+use fairlane_scenario::{Error, Result, Scenario, Size, SourceKind, View};
 
 use crate::backlog::{Backlog, Spill};
 use crate::capture::Replay;
@@ -30,6 +30,16 @@ pub struct SourceSummary {
     pub packets: u64,
     /// Their sizes together.
     pub bytes: u64,
+    /// Those that came straight after another, on a link that had no rest.
+    pub back_to_back: u64,
+}
+
+/// What a tenant is asked to handle.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Load {
+    pub packets_per_second: f64,
+    pub bits_per_second: f64,
 }
 
 /// Streams are the sources, and after them one backlog for each tenant.
@@ -47,9 +57,16 @@ struct Stream {
 
 #[allow(clippy::large_enum_variant, reason = "generated sources are the many, and the fast path")]
 enum Origin {
-    Generated { tenant: usize, generator: Generator, template: Template },
+    Generated {
+        tenant: usize,
+        generator: Generator,
+        template: Template,
+    },
     /// `held` counts its packets that are in backlogs.
-    Captured { replay: Box<Replay>, held: u64 },
+    Captured {
+        replay: Box<Replay>,
+        held: u64,
+    },
 }
 
 /// The packets of a run.
@@ -76,16 +93,30 @@ impl Traffic {
         for (index, source) in sources.iter().enumerate() {
             let seed = mix(mix(scenario.seed).wrapping_add(index as u64 + 1));
             origins.push(match &source.kind {
-                SourceKind::Capture(capture) => Origin::Captured { replay: Box::new(Replay::open(capture, device.mtu)?), held: 0 },
+                SourceKind::Capture(capture) => {
+                    Origin::Captured { replay: Box::new(Replay::open(capture, device.mtu)?), held: 0 }
+                }
                 SourceKind::Generated(generated) => {
-                    let template = Template::new((generated, &source.place), (index, mix(seed)), &tenants[generated.tenant], &matcher, &noise)?;
+                    let template = Template::new(
+                        (generated, &source.place),
+                        (index, mix(seed)),
+                        &tenants[generated.tenant],
+                        &matcher,
+                        &noise,
+                    )?;
                     let least = template.min_size();
-                    if let Size::Fixed(size) | Size::Uniform { min: size, .. } = generated.size && size < least {
+                    if let Size::Fixed(size) | Size::Uniform { min: size, .. } = generated.size
+                        && size < least
+                    {
                         return Err(Error::new(format!("{size} bytes cannot hold this tenant's headers"))
                             .at(&generated.size_place, "")
                             .remedy(format!("make the size at least {least}")));
                     }
-                    Origin::Generated { tenant: generated.tenant, generator: Generator::new(generated, seed, least, device), template }
+                    Origin::Generated {
+                        tenant: generated.tenant,
+                        generator: Generator::new(generated, seed, least, device),
+                        template,
+                    }
                 }
             });
         }
@@ -128,7 +159,8 @@ impl Traffic {
     #[inline]
     pub fn offer(&mut self) -> Result<Option<Offer>> {
         let stream = self.link.take();
-        let offer = Offer { packet: self.streams[stream].head.expect("only a stream with a packet is on the link").1, stream };
+        let offer =
+            Offer { packet: self.streams[stream].head.expect("only a stream with a packet is on the link").1, stream };
         if self.backlog_for(&offer).is_some_and(|backlog| self.streams[backlog].head.is_some()) {
             self.hold(offer, 0)?;
             return Ok(None);
@@ -139,10 +171,12 @@ impl Traffic {
     /// The packet arrives. Says whether it was its source's last. It must be [`release`](Self::release)d.
     #[inline]
     pub fn accept(&mut self, Offer { packet, stream }: Offer) -> Result<bool> {
+        let back_to_back = self.link.was_busy();
         self.link.carry(Some(packet.size));
         self.advance(stream)?;
         let source = &mut self.streams[packet.source()];
         source.sent.packets += 1;
+        source.sent.back_to_back += u64::from(back_to_back);
         source.sent.bytes += u64::from(packet.size);
         Ok(match &mut self.origins[packet.source()] {
             Origin::Captured { held, .. } => {
@@ -168,7 +202,9 @@ impl Traffic {
             self.streams[backlog].head = Some((due, packet));
             self.held[buffer].push_back(backlog);
         } else {
-            self.backlogs[backlog - self.origins.len()].push(due, packet, &mut self.frames, &mut self.spill).map_err(spill_failed)?;
+            self.backlogs[backlog - self.origins.len()]
+                .push(due, packet, &mut self.frames, &mut self.spill)
+                .map_err(spill_failed)?;
         }
         self.advance(offer.stream)
     }
@@ -177,39 +213,41 @@ impl Traffic {
     #[inline]
     fn backlog_for(&self, offer: &Offer) -> Option<usize> {
         match self.origins.get(offer.stream)? {
-            Origin::Captured { replay, .. } if !matches!(replay.steering(), Steering::Split(tenants) if tenants.len() == 1) => {
+            Origin::Captured { replay, .. } if !replay.is_for_one_tenant() => {
                 Some(self.origins.len() + offer.packet.tenant()?)
             }
             _ => None,
         }
     }
 
-    /// Lets the packet that has waited longest for `buffer` come again from `now`, if it `fits`. Says whether it did.
+    /// Lets the packet that has waited longest for `buffer` come again from `now`, if it `fits`.
     #[inline]
-    pub fn resume(&mut self, buffer: usize, now: u64, fits: impl FnOnce(&Packet) -> bool) -> bool {
+    pub fn resume(&mut self, buffer: usize, now: impl FnOnce() -> u64, fits: impl FnOnce(&Packet) -> bool) {
         let first = self.held[buffer].front().and_then(|&stream| Some((stream, self.streams[stream].head?)));
-        let Some((stream, (due, _))) = first.filter(|(_, (_, packet))| fits(packet)) else { return false };
+        let Some((stream, (due, _))) = first.filter(|(_, (_, packet))| fits(packet)) else { return };
         self.held[buffer].pop_front();
-        self.link.offer(stream, due, now);
-        true
+        self.link.offer(stream, due, now());
     }
 
     /// Gives `index` its next packet.
     #[inline]
     fn advance(&mut self, index: usize) -> Result<()> {
         let stream = &mut self.streams[index];
-        stream.head = match self.origins.get_mut(index) {
+        let head = match self.origins.get_mut(index) {
             Some(_) if stream.made == stream.max_packets => None,
             Some(Origin::Generated { tenant, generator, .. }) => {
                 let (offset, size) = generator.next();
                 let due = stream.start.saturating_add(offset);
+                if due > Time::MAX.0 && stream.stop == u64::MAX {
+                    return Err(too_late(index));
+                }
                 (due < stream.stop).then(|| (due, Packet::new(stream.made, size, index, Some(*tenant))))
             }
             _ => self.read(index)?,
         };
         let stream = &mut self.streams[index];
-        stream.made += 1;
-        if let Some((due, _)) = stream.head {
+        (stream.head, stream.made) = (head, stream.made + 1);
+        if let Some((due, _)) = head {
             self.link.offer(index, due, 0);
         }
         Ok(())
@@ -229,14 +267,8 @@ impl Traffic {
             self.frames.release(played.frame);
             return Ok(None);
         }
-        let tenant = match replay.steering() {
-            Steering::Rules => self.matcher.classify(&played.flow, |tenant| self.presence[tenant].contains(&due)),
-            Steering::Split(tenants) => {
-                // Both directions of a flow go to one tenant.
-                let digest = played.flow.digest().min(played.flow.reversed().digest());
-                Some(tenants[(digest % tenants.len() as u64) as usize])
-            }
-        };
+        let tenant = replay
+            .steer(&played.flow, |flow| self.matcher.classify(flow, |tenant| self.presence[tenant].contains(&due)));
         Ok(Some((due, Packet::new(played.frame, played.size, index, tenant))))
     }
 
@@ -330,26 +362,49 @@ impl Traffic {
         }
     }
 
-    /// Captured packets whose bytes are kept.
-    pub fn kept_frames(&self) -> usize {
-        self.frames.held()
-    }
-
     /// What each source has sent.
     pub fn sent(&self) -> impl Iterator<Item = SourceSummary> {
         self.streams[..self.origins.len()].iter().map(|stream| stream.sent)
     }
 
-    /// Reads a source's capture through, to find what is wrong with it, and says what one pass of it holds.
-    pub fn survey(&mut self, source: usize) -> Result<Option<SourceSummary>> {
-        let Origin::Captured { replay, .. } = &mut self.origins[source] else { return Ok(None) };
-        replay.survey().map(|(packets, bytes)| Some(SourceSummary { packets, bytes }))
+    /// What each tenant's sources ask of it while they are all on, as far as the link can carry each. This reads every
+    /// capture through, and so finds what is wrong with it.
+    pub fn survey(&mut self, scenario: &Scenario) -> Result<Vec<Load>> {
+        let (mut loads, device) = (vec![Load::default(); scenario.tenants.len()], &scenario.device);
+        for (origin, source) in self.origins.iter_mut().zip(&scenario.sources) {
+            let (sample, picoseconds) = match (origin, &source.kind) {
+                (Origin::Generated { generator, .. }, SourceKind::Generated(generated)) => {
+                    let (packets, bytes, picoseconds) = generator.sample();
+                    (vec![(Some(generated.tenant), packets, bytes)], picoseconds)
+                }
+                (Origin::Captured { replay, .. }, _) => replay.sample(|flow| self.matcher.classify(flow, |_| true))?,
+                _ => unreachable!("an origin is of its source's kind"),
+            };
+            let on_wire: u64 =
+                sample.iter().map(|(_, packets, bytes)| bytes + packets * u64::from(device.frame_overhead)).sum();
+            let seconds = (picoseconds / 1e12).max(8.0 * on_wire.max(1) as f64 / device.link_bits_per_second);
+            for (tenant, packets, bytes) in sample {
+                if let Some(load) = tenant.map(|tenant| &mut loads[tenant]) {
+                    load.packets_per_second += packets as f64 / seconds;
+                    load.bits_per_second += 8.0 * bytes as f64 / seconds;
+                }
+            }
+        }
+        Ok(loads)
     }
 
     /// What the user should know of the captures, as far as they have been read.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.origins.iter().filter_map(|origin| if let Origin::Captured { replay, .. } = origin { replay.warning.clone() } else { None })
+        self.origins.iter().filter_map(|origin| {
+            if let Origin::Captured { replay, .. } = origin { replay.warning.clone() } else { None }
+        })
     }
+}
+
+#[cold]
+fn too_late(source: usize) -> Error {
+    Error::new(format!("source {source} goes on for more than 100 days, the longest that a run can be"))
+        .remedy("raise its `rate`, or lower its `packets`")
 }
 
 fn spill_failed(cause: std::io::Error) -> Error {

@@ -83,7 +83,8 @@ impl Translator<'_> {
                 return old;
             }
             Op::StoreConditional => {
-                let [address, value] = reservation.map(|field| self.builder.ins().load(I32, STATE, self.hart, field as i32));
+                let [address, value] =
+                    reservation.map(|field| self.builder.ins().load(I32, STATE, self.hart, field as i32));
                 let (moved, changed) = (self.builder.ins().bxor(address, base), self.builder.ins().bxor(value, old));
                 let lost = self.builder.ins().bor(moved, changed);
                 let failed = self.builder.ins().icmp_imm_u(IntCC::NotEqual, lost, 0);

@@ -19,7 +19,8 @@ pub(super) fn alu(builder: &mut FunctionBuilder, op: Alu, a: Value, b: Value) ->
         Alu::And => builder.ins().band(a, b),
         Alu::Mul => builder.ins().imul(a, b),
         Alu::Slt | Alu::Sltu => {
-            let less = builder.ins().icmp(if op == Alu::Slt { IntCC::SignedLessThan } else { IntCC::UnsignedLessThan }, a, b);
+            let less =
+                builder.ins().icmp(if op == Alu::Slt { IntCC::SignedLessThan } else { IntCC::UnsignedLessThan }, a, b);
             builder.ins().uextend(I32, less)
         }
         Alu::Mulh | Alu::Mulhsu | Alu::Mulhu => {

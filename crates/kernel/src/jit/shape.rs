@@ -79,7 +79,9 @@ fn successors(code: &Code, history: &History, index: usize) -> Vec<usize> {
     match instruction.op {
         Op::Jal => target.collect(),
         Op::Branch(_) => target.chain([next]).collect(),
-        Op::Jalr => history.targets[&index].iter().filter(|&&pc| code.site(pc).is_some()).map(|&pc| Code::index(pc)).collect(),
+        Op::Jalr => {
+            history.targets[&index].iter().filter(|&&pc| code.site(pc).is_some()).map(|&pc| Code::index(pc)).collect()
+        }
         Op::Ecall => Vec::new(),
         _ => vec![next],
     }

@@ -306,7 +306,9 @@ impl Translator<'_> {
         let registers = each_register(path.dirty & needed)
             .map(|register| (self.registers[register], offset_of!(Hart, registers) + 4 * register));
         let port = self.port.map(|port| (port, offset_of!(Hart, port)));
-        for (variable, offset) in registers.chain([(self.meter, offset_of!(Hart, meter))]).chain(port).collect::<Vec<_>>() {
+        for (variable, offset) in
+            registers.chain([(self.meter, offset_of!(Hart, meter))]).chain(port).collect::<Vec<_>>()
+        {
             let value = self.builder.use_var(variable);
             self.set_field(offset, value);
         }

@@ -98,7 +98,9 @@ pub fn compare_engines(code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> 
                 break;
             }
         }
-        for region in [Region::Packet, Region::Stack, Region::Task, Region::Handler, Region::Scratchpad(0), Region::Scratchpad(1)] {
+        for region in
+            [Region::Packet, Region::Stack, Region::Task, Region::Handler, Region::Scratchpad(0), Region::Scratchpad(1)]
+        {
             assert!(jit.bytes(hart, region) == oracle.bytes(hart, region), "{region} differs");
         }
     }

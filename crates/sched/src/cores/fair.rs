@@ -220,7 +220,8 @@ impl CoreScheduler for Fair {
         queue.pledged_cycles -= u64::from(turn.estimate_cycles);
         queue.estimate_cycles = cost_cycles.clamp(1, TOLERANCE_CYCLES) as u32;
         // What a floor gives beyond the weighted share must not pile up as a debt.
-        let ceiling = self.virtual_now + if turn.from_floor { queue.virtual_time(4 * TOLERANCE_CYCLES) } else { REWIND };
+        let ceiling =
+            self.virtual_now + if turn.from_floor { queue.virtual_time(4 * TOLERANCE_CYCLES) } else { REWIND };
         queue.clock = (queue.clock + queue.virtual_time(cost_cycles)).min(ceiling.max(queue.clock));
         if queue.waiting {
             self.reorder(turn.queue(), now);

@@ -23,8 +23,9 @@ pub(super) struct RoundRobin {
 impl RoundRobin {
     /// Takes each queue's jobs per turn and limit on jobs held.
     pub(super) fn new(queues: impl Iterator<Item = (u32, u32)>) -> Self {
-        let queues: Vec<_> =
-            queues.map(|(jobs_per_turn, held_limit)| Queue { jobs_per_turn, held_limit, held: 0, waiting: false }).collect();
+        let queues: Vec<_> = queues
+            .map(|(jobs_per_turn, held_limit)| Queue { jobs_per_turn, held_limit, held: 0, waiting: false })
+            .collect();
         Self { eligible: Bitmap::new(queues.len()), queues, cursor: 0, served: 0 }
     }
 

@@ -106,12 +106,19 @@ impl CaptureReader {
         let unreadable = |cause: io::Error| file.unreadable("the capture", cause);
         let mut plain = BufReader::with_capacity(1 << 16, File::open(&file.path).map_err(unreadable)?);
         let zipped = plain.fill_buf().map_err(unreadable)?.starts_with(&[0x1f, 0x8b]);
-        let reader: Box<dyn BufRead> = if zipped { Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(plain))) } else { Box::new(plain) };
+        let reader: Box<dyn BufRead> = if zipped {
+            Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(plain)))
+        } else {
+            Box::new(plain)
+        };
         let mut input = Input { reader, record: Vec::new(), offset: 0 };
         let format = Self::read_format(&mut input).map_err(|_| {
-            Error::new(format!("{} is not a capture: it does not start with a whole pcap or pcapng header", file.path.display()))
-                .at(&file.place, "")
-                .remedy("save it as pcap or pcapng, gzipped or not; `editcap -F pcap` converts other formats")
+            Error::new(format!(
+                "{} is not a capture: it does not start with a whole pcap or pcapng header",
+                file.path.display()
+            ))
+            .at(&file.place, "")
+            .remedy("save it as pcap or pcapng, gzipped or not; `editcap -F pcap` converts other formats")
         })?;
         Ok(Self { file: file.clone(), input, format, frame: Vec::new(), packets: 0, cut_off: false })
     }
@@ -132,16 +139,24 @@ impl CaptureReader {
             Ok(None) => return Ok(None),
             Ok(Some((time, size, captured))) => {
                 self.packets += 1;
-                return Ok(Some(Record { time, size: size.max(captured), cut_bytes: size.saturating_sub(captured), frame: &self.frame }));
+                return Ok(Some(Record {
+                    time,
+                    size: size.max(captured),
+                    cut_bytes: size.saturating_sub(captured),
+                    frame: &self.frame,
+                }));
             }
             Err(Problem::CutOff) => {
                 self.cut_off = true;
                 return Ok(None);
             }
-            Err(Problem::Damaged(why)) => (format!("is damaged: {why}"), "capture it again, or keep what is whole with `editcap`"),
-            Err(Problem::LinkType(number)) => {
-                (format!("has link type {number}, which cannot be replayed"), "capture on Ethernet, raw IP, loopback or Linux's `any`")
+            Err(Problem::Damaged(why)) => {
+                (format!("is damaged: {why}"), "capture it again, or keep what is whole with `editcap`")
             }
+            Err(Problem::LinkType(number)) => (
+                format!("has link type {number}, which cannot be replayed"),
+                "capture on Ethernet, raw IP, loopback or Linux's `any`",
+            ),
         };
         let (path, number) = (self.file.path.display(), self.packets + 1);
         let cause = format!("in {path}, packet {number}, at offset {}, {cause}", self.input.offset);
@@ -151,14 +166,18 @@ impl CaptureReader {
     /// What to tell the user, if the file turned out to be cut off.
     pub fn warning(&self) -> Option<String> {
         let (path, offset, packets) = (self.file.path.display(), self.input.offset, self.packets);
-        self.cut_off.then(|| format!("{path} is cut off in the record at offset {offset}; using the {packets} whole packets before it"))
+        self.cut_off.then(|| {
+            format!("{path} is cut off in the record at offset {offset}; using the {packets} whole packets before it")
+        })
     }
 
     fn read_packet(&mut self) -> std::result::Result<Option<Lengths>, Problem> {
         while !self.cut_off && self.input.advance()? {
             let packet = match &mut self.format {
                 Format::Pcap(header) => Some(read_record(&mut self.input, header, &mut self.frame)?),
-                Format::PcapNg { big_endian, interfaces } => read_block(&mut self.input, big_endian, interfaces, &mut self.frame)?,
+                Format::PcapNg { big_endian, interfaces } => {
+                    read_block(&mut self.input, big_endian, interfaces, &mut self.frame)?
+                }
             };
             if packet.is_some() {
                 return Ok(packet);
@@ -178,7 +197,8 @@ fn read_record(input: &mut Input, header: &PcapHeader, frame: &mut Vec<u8>) -> s
     input.read_up_to(header_bytes)?;
     let [seconds, fraction, captured, size] = [0, 4, 8, 12].map(|at| input.word(at, header.is_bigendian()));
     input.read_up_to(captured.saturating_add(header_bytes))?;
-    let time = i128::from(seconds) * PICOSECONDS + i128::from(fraction) * if header.is_nanosecond_precision() { 1000 } else { 1_000_000 };
+    let time = i128::from(seconds) * PICOSECONDS
+        + i128::from(fraction) * if header.is_nanosecond_precision() { 1000 } else { 1_000_000 };
     // The link type's high bits say whether frames keep their checksums.
     Ok((Some(time), size, convert(header.network.0 as u16, &input.record[header_bytes as usize..], frame)?))
 }
@@ -208,11 +228,17 @@ fn read_block(
     match parse(&input.record).map_err(damaged)?.1 {
         Block::InterfaceDescription(block) if interfaces.len() < MAX_INTERFACES => {
             let (base, power): (u64, _) = (if block.if_tsresol & 0x80 == 0 { 10 } else { 2 }, block.if_tsresol & 0x7f);
-            let offset = block.options.iter().find(|option| option.code.0 == 14).and_then(|option| option.value().first_chunk().copied());
+            let offset = block
+                .options
+                .iter()
+                .find(|option| option.code.0 == 14)
+                .and_then(|option| option.value().first_chunk().copied());
             interfaces.push(Interface {
                 link_type: block.linktype.0 as u16,
                 snap_bytes: if block.snaplen == 0 { u32::MAX } else { block.snaplen },
-                ticks_per_second: base.checked_pow(power.into()).ok_or_else(|| Problem::Damaged("its unit of time is too fine".into()))?,
+                ticks_per_second: base
+                    .checked_pow(power.into())
+                    .ok_or_else(|| Problem::Damaged("its unit of time is too fine".into()))?,
                 offset_seconds: offset.map_or(0, if *big_endian { i64::from_be_bytes } else { i64::from_le_bytes }),
             });
             Ok(None)
@@ -220,7 +246,8 @@ fn read_block(
         Block::EnhancedPacket(block) => {
             let interface = interfaces.get(block.if_id as usize).ok_or_else(undescribed)?;
             let ticks = i128::from(block.ts_high) << 32 | i128::from(block.ts_low);
-            let time = ticks * PICOSECONDS / i128::from(interface.ticks_per_second) + i128::from(interface.offset_seconds) * PICOSECONDS;
+            let time = ticks * PICOSECONDS / i128::from(interface.ticks_per_second)
+                + i128::from(interface.offset_seconds) * PICOSECONDS;
             let data = block.data.get(..block.caplen as usize).ok_or_else(|| damaged(()))?;
             Ok(Some((Some(time), block.origlen, convert(interface.link_type, data, frame)?)))
         }

@@ -1,8 +1,8 @@
 //! Plays a capture: gives each packet its time and its tenant.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use fairlane_scenario::units::{Rate, Time};
+use fairlane_scenario::units::Rate;
 use fairlane_scenario::{Capture, Error, Result, Steering};
 use rustc_hash::FxHashMap;
 
@@ -41,6 +41,9 @@ impl Progress {
     }
 }
 
+/// Tenants, each with its packets and bytes.
+type Sample = Vec<(Option<usize>, u64, u64)>;
+
 /// What a packet is, besides its bytes.
 pub(crate) struct Played {
     /// In picoseconds from the source's start.
@@ -65,30 +68,53 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn open(capture: &Capture, mtu: u32) -> Result<Self> {
-        let reader = CaptureReader::open(&capture.file)?;
-        let (first_fragments, oldest_fragments) = Default::default();
-        let pass = Progress::default();
-        let mut replay = Self { capture: capture.clone(), reader, whole: None, pass, passes: 0, mtu, first_fragments, oldest_fragments, warning: None };
+        let mut whole = None;
         if capture.rate.is_some() {
-            replay.survey()?;
-        }
-        Ok(replay)
-    }
-
-    /// Reads the whole file once, unless that has been done, and gives its packets and bytes.
-    pub(crate) fn survey(&mut self) -> Result<(u64, u64)> {
-        if self.whole.is_none() {
-            let (mut reader, mut whole) = (CaptureReader::open(&self.capture.file)?, Progress::default());
+            let (mut reader, whole) = (CaptureReader::open(&capture.file)?, whole.insert(Progress::default()));
             while let Some(record) = reader.read()? {
                 whole.add(record.time, record.size);
             }
-            (self.whole, self.warning) = (Some(whole), reader.warning());
         }
-        Ok(self.whole.map_or((0, 0), |whole| (whole.packets, whole.bytes)))
+        Self::with(capture.clone(), whole, mtu)
     }
 
-    pub(crate) fn steering(&self) -> &Steering {
-        &self.capture.steering
+    fn with(capture: Capture, whole: Option<Progress>, mtu: u32) -> Result<Self> {
+        let (reader, (first_fragments, oldest_fragments)) = (CaptureReader::open(&capture.file)?, Default::default());
+        Ok(Self {
+            capture,
+            reader,
+            whole,
+            pass: Progress::default(),
+            passes: 0,
+            mtu,
+            first_fragments,
+            oldest_fragments,
+            warning: None,
+        })
+    }
+
+    /// Plays the file once, on the side. Gives each tenant's packets and bytes, and the picoseconds that they take.
+    pub(crate) fn sample(&mut self, classify: impl Fn(&Flow) -> Option<usize>) -> Result<(Sample, f64)> {
+        let mut once = Self::with(Capture { loops: 1, ..self.capture.clone() }, self.whole, self.mtu)?;
+        let (mut frames, mut totals) = (Frames::default(), BTreeMap::<_, (u64, u64)>::new());
+        while let Some(played) = once.next(&mut frames)? {
+            frames.release(played.frame);
+            let total = totals.entry(self.steer(&played.flow, &classify)).or_default();
+            *total = (total.0 + 1, total.1 + u64::from(played.size));
+        }
+        self.warning = once.warning.take();
+        Ok((totals.into_iter().map(|(tenant, (packets, bytes))| (tenant, packets, bytes)).collect(), once.period()))
+    }
+
+    /// Who gets a flow.
+    pub(crate) fn steer(&self, flow: &Flow, classify: impl Fn(&Flow) -> Option<usize>) -> Option<usize> {
+        let Steering::Split(tenants) = &self.capture.steering else { return classify(flow) };
+        // Both directions of a flow go to one tenant.
+        Some(tenants[(flow.digest().min(flow.reversed().digest()) % tenants.len() as u64) as usize])
+    }
+
+    pub(crate) fn is_for_one_tenant(&self) -> bool {
+        matches!(&self.capture.steering, Steering::Split(tenants) if tenants.len() == 1)
     }
 
     pub(crate) fn next(&mut self, frames: &mut Frames) -> Result<Option<Played>> {
@@ -121,25 +147,31 @@ impl Replay {
         Ok(Some(Played { size: record.size, flow, frame, due: self.due() }))
     }
 
-    /// Of the packet just read. A loop starts one mean gap after the last packet, which keeps the rate.
-    fn due(&self) -> u64 {
+    /// From the start of one loop to the next, which is one mean gap after the last packet and so keeps the rate.
+    fn period(&self) -> f64 {
         let whole = self.whole.unwrap_or_default();
-        let (offset, period) = match self.capture.rate {
-            None => (self.pass.elapsed, (whole.elapsed + whole.elapsed / u128::from(whole.packets.max(2) - 1)) as f64),
+        let own = || (whole.elapsed + whole.elapsed / u128::from(whole.packets.max(2) - 1)) as f64;
+        self.capture.rate.map_or_else(own, |rate| whole.times_at(rate).1)
+    }
+
+    /// Of the packet just read.
+    fn due(&self) -> u64 {
+        let offset = match self.capture.rate.zip(self.whole) {
+            None => self.pass.elapsed,
             // With no gaps to scale, the packets are spaced evenly.
-            Some(rate) if whole.elapsed == 0 => (self.pass.times_at(rate).0.round() as u128, whole.times_at(rate).1),
-            Some(rate) => {
-                let (span, period) = whole.times_at(rate);
-                ((self.pass.elapsed as f64 / whole.elapsed as f64 * span).round() as u128, period)
+            Some((rate, whole)) if whole.elapsed == 0 => self.pass.times_at(rate).0.round() as u128,
+            Some((rate, whole)) => {
+                (self.pass.elapsed as f64 / whole.elapsed as f64 * whole.times_at(rate).0).round() as u128
             }
         };
-        offset.saturating_add((period * self.passes as f64).round() as u128).try_into().unwrap_or(u64::MAX)
+        let earlier_loops = if self.passes == 0 { 0 } else { (self.period() * self.passes as f64).round() as u128 };
+        offset.saturating_add(earlier_loops).try_into().unwrap_or(u64::MAX)
     }
 
     /// The packet just read would come after the end of any run.
     pub(crate) fn too_late(&self) -> Error {
         let (path, number) = (self.capture.file.path.display(), self.pass.packets);
-        Error::new(format!("packet {number} of {path} comes after {}, the longest that a run can be", Time::MAX))
+        Error::new(format!("packet {number} of {path} comes after 100 days, the longest that a run can be"))
             .at(&self.capture.file.place, "")
             .remedy("give the source a `rate`, which scales its gaps, or a `stop`")
     }

@@ -13,7 +13,9 @@ pub struct PcapWriter<W>(W);
 impl<W: Write> PcapWriter<W> {
     /// Writes the file's header.
     pub fn new(mut out: W) -> io::Result<Self> {
-        out.write_all([NANOSECOND_MAGIC, VERSION_2_4, 0, 0, SNAP_BYTES, ETHERNET].map(u32::to_le_bytes).as_flattened())?;
+        out.write_all(
+            [NANOSECOND_MAGIC, VERSION_2_4, 0, 0, SNAP_BYTES, ETHERNET].map(u32::to_le_bytes).as_flattened(),
+        )?;
         Ok(Self(out))
     }
 

@@ -1,0 +1,157 @@
+//! `fairlane sim`.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use fairlane_kernel::Engine;
+use fairlane_nic::Outputs;
+use fairlane_report::{count, duration};
+use fairlane_scenario::{Result, Scenario};
+use fairlane_sim::Progress;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{ScenarioArguments, warn};
+use crate::output::{self, Output};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    scenario: ScenarioArguments,
+    /// Write the report as JSON; with `-`, to standard output in place of the table
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write what the tenants send, as pcap
+    #[arg(long, value_name = "FILE")]
+    egress_pcap: Option<PathBuf>,
+    /// Write a CSV row for each packet
+    #[arg(long, value_name = "FILE")]
+    packets: Option<PathBuf>,
+    /// Show where each tenant's cycles went, by function and source line
+    #[arg(long)]
+    profile: bool,
+    /// Interpret kernels instead of compiling them: the same results, more slowly
+    #[arg(long)]
+    interpret: bool,
+}
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let (scenario, plan) = self.scenario.load()?;
+        let paths = [&self.json, &self.egress_pcap, &self.packets].map(Option::as_deref);
+        check_paths(&scenario, &self.scenario.scenario, &paths)?;
+        // The first signal ends the run where it is, and a second ends the process.
+        ctrlc::set_handler(|| {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(130);
+            }
+        })
+        .ok();
+        let [json, egress, packets] = paths.map(|path| path.map(Output::create).transpose());
+        let (json, mut egress, mut packets) = (json?, egress?, packets?);
+        let outputs = Outputs {
+            egress: egress.as_mut().map(|out| out.writer() as _),
+            packets: packets.as_mut().map(|out| out.writer() as _),
+            profile: self.profile,
+        };
+        let engine = if self.interpret { Engine::Interpreter } else { Engine::Jit };
+        let mut bar = Bar::new(&scenario);
+        let (report, images) = fairlane_sim::simulate(&scenario, &plan, engine, outputs, &mut |progress| {
+            bar.show(progress);
+            if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        drop(bar);
+        warn(
+            report
+                .warnings
+                .iter()
+                .map(String::as_str)
+                .chain(report.interrupted.then_some("interrupted: this is what had run by then")),
+        );
+
+        let streamed = [egress, packets].into_iter().flatten().map(|out| out.fill(|_| Ok(())));
+        let saved = images.iter().map(|image| Output::create(&image.file.path)?.fill(|mut out| image.write(&mut out)));
+        let reported = json.into_iter().map(|out| out.fill(|out| output::json(out, &report)));
+        let filled: Vec<_> = streamed.chain(saved).chain(reported).collect::<Result<_>>()?;
+        filled.into_iter().try_for_each(output::Filled::commit)?;
+        if !paths.into_iter().flatten().any(output::is_standard_output) {
+            output::print(&report.to_string())?;
+        } else {
+            let missed = report.tenants.iter().flat_map(|(name, tenant)| {
+                tenant.expectations.iter().filter(|one| !one.met).map(move |one| (name, one))
+            });
+            warn(missed.map(|(name, expectation)| format!("\"{name}\" missed its `expect.{}`", expectation.key)));
+        }
+        Ok(ExitCode::from(u8::from(!report.interrupted && !report.expectations_met())))
+    }
+}
+
+/// Finds out before the run, and not after it, that a file cannot be written.
+fn check_paths(scenario: &Scenario, path: &Path, outputs: &[Option<&Path>]) -> Result<()> {
+    let (outputs, saved) = (outputs.iter().flatten().copied(), scenario.saved_files().map(|file| file.path.as_path()));
+    output::check_distinct(outputs.clone().chain(saved), scenario.input_files().chain([path]))?;
+    // A tenant's memory may well be saved to the file that it was loaded from.
+    output::check_distinct(outputs, scenario.loaded_files())?;
+    scenario
+        .saved_files()
+        .try_for_each(|file| Output::create(&file.path).map(drop).map_err(|error| error.at(&file.place, "")))
+}
+
+/// A progress bar, on a terminal, once a run has turned out to be long.
+struct Bar {
+    started: Instant,
+    bar: Option<ProgressBar>,
+    /// The run's end, as far as the scenario says.
+    end_ns: Option<u64>,
+    packets: Option<u64>,
+}
+
+impl Bar {
+    const QUIET: Duration = Duration::from_millis(500);
+    const STEPS: u64 = 1000;
+
+    fn new(scenario: &Scenario) -> Self {
+        let last_stop = scenario
+            .sources
+            .iter()
+            .map(|source| source.stop)
+            .collect::<Option<Vec<_>>>()
+            .and_then(|stops| stops.into_iter().max());
+        let packets = scenario.sources.iter().try_fold(0u64, |total, source| total.checked_add(source.packets?));
+        Self {
+            started: Instant::now(),
+            bar: None,
+            end_ns: scenario.run.duration.or(last_stop).map(|end| end.0 / 1000),
+            packets,
+        }
+    }
+
+    fn show(&mut self, progress: Progress) {
+        if self.started.elapsed() < Self::QUIET {
+            return;
+        }
+        let part =
+            |done: u64, all: Option<u64>| all.map(|all| (Self::STEPS as f64 * done as f64 / all.max(1) as f64) as u64);
+        let position = part(progress.time_ns, self.end_ns).max(part(progress.packets, self.packets));
+        let bar = self.bar.get_or_insert_with(|| {
+            let template =
+                if position.is_some() { "{wide_bar} {percent:>3}% {msg}, {eta} left" } else { "{spinner} {msg}" };
+            ProgressBar::new(Self::STEPS)
+                .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+        });
+        if !bar.is_hidden() {
+            bar.set_position(position.unwrap_or(0).min(Self::STEPS));
+            bar.set_message(format!("{} simulated, {} packets", duration(progress.time_ns), count(progress.packets)));
+        }
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

@@ -1,0 +1,84 @@
+//! Gets each tenant's kernel: a stock one, an ELF file, or source to compile.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use fairlane_kernel::{Kernel, LoadError};
+use fairlane_scenario::{Error, FilePath, KernelSource, Result, Scenario, read_bounded};
+
+use crate::toolchain;
+
+const MAX_ELF_BYTES: u64 = 256 << 20;
+
+macro_rules! stock {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!("../../../kernels/prebuilt/", $name, ".elf")))),*]
+    };
+}
+
+const STOCK: [(&str, &[u8]); 9] =
+    stock!("empty", "spin", "echo", "aggregate", "reduce", "histogram", "filter", "host-write", "host-read");
+
+/// Tenants whose binaries are the same get the same `Rc`, and so share compiled code.
+pub fn load(scenario: &Scenario) -> Result<Vec<Rc<Kernel>>> {
+    let mut by_name: HashMap<(bool, PathBuf), Rc<Kernel>> = HashMap::new();
+    let mut by_content: HashMap<blake3::Hash, Rc<Kernel>> = HashMap::new();
+    let mut kernel_of = |source: &KernelSource| {
+        let name = match source {
+            KernelSource::Builtin(name, _) => (true, name.into()),
+            KernelSource::File(file) => (false, file.path.clone()),
+        };
+        if let Some(kernel) = by_name.get(&name) {
+            return Ok(Rc::clone(kernel));
+        }
+        let kernel =
+            parse(binary(source)?, &name.1.display().to_string()).map_err(|error| error.at(source.place(), ""))?;
+        let kernel = Rc::clone(by_content.entry(blake3::hash(kernel.file())).or_insert_with(|| Rc::new(kernel)));
+        by_name.insert(name, Rc::clone(&kernel));
+        Ok(kernel)
+    };
+    scenario.tenants.iter().map(|tenant| kernel_of(&tenant.kernel)).collect()
+}
+
+fn binary(source: &KernelSource) -> Result<Vec<u8>> {
+    match source {
+        KernelSource::Builtin(name, place) => {
+            let found = STOCK.iter().find(|stock| stock.0 == name.replace('_', "-"));
+            found.map(|stock| stock.1.to_vec()).ok_or_else(|| {
+                let remedy = fairlane_scenario::suggest(name, STOCK.map(|stock| stock.0));
+                Error::new(format!("there is no stock kernel `{}`", name.escape_debug())).at(place, "").remedy(remedy)
+            })
+        }
+        KernelSource::File(file) => from_file(file),
+    }
+}
+
+fn from_file(file: &FilePath) -> Result<Vec<u8>> {
+    let bytes = read_bounded(&file.path, MAX_ELF_BYTES).map_err(|cause| {
+        let error = file.unreadable("the kernel", cause);
+        match STOCK.iter().find(|stock| file.path.ends_with(stock.0)) {
+            Some((name, _)) => error.remedy(format!("for the stock kernel, write \"builtin:{name}\"")),
+            None => error,
+        }
+    })?;
+    if file.path.extension().is_some_and(|extension| ["c", "s", "S"].iter().any(|known| extension == *known)) {
+        return toolchain::compile_cached(&file.path).map_err(|error| error.at(&file.place, ""));
+    }
+    Ok(bytes)
+}
+
+/// Checks the binary that is called `name`.
+pub fn parse(binary: Vec<u8>, name: &str) -> Result<Kernel> {
+    Kernel::load(binary).map_err(|cause| {
+        let remedy = match cause {
+            LoadError::CodeSize(_) => "make the kernel smaller, for one with `fairlane cc -Os`",
+            LoadError::Version(_) => "upgrade Fairlane, or build the kernel again with this version's `fairlane cc`",
+            LoadError::Segment { .. } => {
+                "keep each kind of data under 128 MiB, in the usual sections, and build with `fairlane cc`"
+            }
+            _ => "name its source (.c, .s or .S), or build it with `fairlane cc SOURCE -o KERNEL.elf`",
+        };
+        Error::new(format!("{name} is not a kernel: {cause}")).remedy(remedy)
+    })
+}

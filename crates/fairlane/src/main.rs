@@ -1,0 +1,54 @@
+//! The `fairlane` command.
+
+mod commands;
+mod kernels;
+mod output;
+mod toolchain;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use fairlane_report::printable;
+
+/// Shares one SmartNIC among tenants who do not trust each other.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 ran; 1 an `expect` was missed; 2 the input was refused; 3 the machine failed."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Simulate a scenario, and report what each tenant got
+    Sim(commands::sim::Arguments),
+    /// Validate a scenario and show how its tenants fit the device; run nothing
+    Check(commands::check::Arguments),
+    /// Compile a kernel against the built-in SDK
+    Cc(commands::cc::Arguments),
+    /// Write a scenario and a kernel to start from
+    Init(commands::init::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Sim(arguments) => arguments.run(),
+        Command::Check(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+        Command::Cc(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+        Command::Init(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        tell(&format!("error: {error}"));
+        ExitCode::from(if error.is_of_machine() { 3 } else { 2 })
+    })
+}
+
+/// Writes to standard error. The text may quote a user's files, so nothing in it is let through to steer a terminal.
+fn tell(text: &str) {
+    use std::io::Write;
+    let lines: Vec<_> = text.lines().map(|line| printable(&line.replace('\t', " "))).collect();
+    writeln!(std::io::stderr(), "{}", lines.join("\n")).ok();
+}

@@ -1,0 +1,23 @@
+//! The packet memory: a packet holds its part from arrival to release.
+
+/// Packets take whole units.
+pub(crate) const UNIT_BYTES: u64 = 64;
+
+#[inline]
+pub(crate) fn footprint(size: u32) -> u64 {
+    u64::from(size.max(1)).next_multiple_of(UNIT_BYTES)
+}
+
+/// One tenant's part of the packet memory, or all of it where that is shared.
+#[derive(Clone, Copy)]
+pub(crate) struct Buffer {
+    pub(crate) capacity_bytes: u64,
+    pub(crate) held_bytes: u64,
+}
+
+impl Buffer {
+    #[inline]
+    pub(crate) fn has_room(&self, size: u32) -> bool {
+        self.held_bytes + footprint(size) <= self.capacity_bytes
+    }
+}

@@ -1,0 +1,146 @@
+//! Faults, and the queue that takes them to the host. Both are bounded: a tenant has one entry for each kind of
+//! fault, and one place in the queue.
+
+use std::collections::VecDeque;
+
+use fairlane_kernel::{Cause, Hart, Kernel, SourceLines};
+use fairlane_report::{Event, EventKind};
+use fairlane_traffic::Flow;
+
+/// Faults of one kind at more instructions than this are only counted.
+const MAX_PLACES: usize = 4;
+
+/// Why a run was ended.
+#[derive(Clone, Debug)]
+pub enum Violation {
+    /// An instruction could not be completed.
+    Instruction(Cause),
+    /// It ran, or waited, for too long.
+    CycleLimit(u64),
+    /// Its tenant has used all that it may.
+    TotalCycleLimit(u64),
+    /// An `ecall` had no such number.
+    UnknownCall(u32),
+    /// A call was given device memory that is not the tenant's, or that it may only read.
+    #[allow(missing_docs)]
+    Range { call: &'static str, kind: EventKind, address: u32, bytes: u32 },
+    /// A call was given host memory that is not the tenant's.
+    #[allow(missing_docs)]
+    HostRange { call: &'static str, address: u64, bytes: u32, host_bytes: u64 },
+    /// It sent more than a packet can hold.
+    #[allow(missing_docs)]
+    TooLong { bytes: u32, mtu: u32 },
+    /// It sent a packet from an address that is not its own.
+    Spoofed(Box<Flow>),
+}
+
+impl Violation {
+    fn kind(&self) -> EventKind {
+        match self {
+            Self::Instruction(Cause::Illegal) | Self::UnknownCall(_) => EventKind::IllegalInstruction,
+            Self::Instruction(_) => EventKind::MemoryFault,
+            Self::CycleLimit(_) => EventKind::CycleLimit,
+            Self::TotalCycleLimit(_) => EventKind::TotalCycleLimit,
+            Self::Range { kind, .. } => *kind,
+            Self::HostRange { .. } | Self::TooLong { .. } => EventKind::DmaFault,
+            Self::Spoofed(_) => EventKind::SendRefused,
+        }
+    }
+
+    fn explain(&self, hart: &Hart) -> String {
+        match self {
+            Self::Instruction(cause) => cause.explain(hart),
+            Self::CycleLimit(limit) => format!("stopped at its `cycle_limit` of {limit} cycles"),
+            Self::TotalCycleLimit(limit) => format!("stopped for good at its `total_cycle_limit` of {limit} cycles"),
+            Self::UnknownCall(number) => format!("call {number} does not exist"),
+            Self::Range { call, address, bytes, .. } => {
+                format!("{call} of {bytes} bytes at {}", hart.explain_range(*address, *bytes))
+            }
+            Self::HostRange { call, address, bytes, host_bytes } => {
+                let base = crate::run::HOST_BASE;
+                format!(
+                    "{call} of {bytes} bytes at host address {address:#x} (its host memory is {host_bytes} bytes from {base:#x})"
+                )
+            }
+            Self::TooLong { bytes, mtu } => format!("spin_send_packet of {bytes} bytes (the MTU is {mtu})"),
+            Self::Spoofed(flow) => {
+                format!("sent {flow} (replies would not match its rules; `send_from = \"any\"` allows it)")
+            }
+        }
+    }
+}
+
+struct Entry {
+    kind: EventKind,
+    count: u64,
+    first: u64,
+    delivered: Option<u64>,
+    /// The instruction and the cause of the first fault at each place.
+    places: Vec<(u32, String)>,
+}
+
+#[derive(Default)]
+struct TenantEvents {
+    entries: Vec<Entry>,
+    is_queued: bool,
+}
+
+pub(crate) struct Events {
+    tenants: Vec<TenantEvents>,
+    queue: VecDeque<usize>,
+}
+
+impl Events {
+    pub(crate) fn new(tenants: usize) -> Self {
+        Self { tenants: (0..tenants).map(|_| TenantEvents::default()).collect(), queue: VecDeque::new() }
+    }
+
+    pub(crate) fn record(&mut self, tenant: usize, violation: &Violation, pc: u32, hart: &Hart, now: u64) {
+        let (events, kind) = (&mut self.tenants[tenant], violation.kind());
+        let at = events.entries.iter().position(|entry| entry.kind == kind).unwrap_or_else(|| {
+            events.entries.push(Entry { kind, count: 0, first: now, delivered: None, places: Vec::new() });
+            events.entries.len() - 1
+        });
+        let entry = &mut events.entries[at];
+        entry.count += 1;
+        if entry.places.len() < MAX_PLACES && entry.places.iter().all(|place| place.0 != pc) {
+            entry.places.push((pc, violation.explain(hart)));
+        }
+        if !std::mem::replace(&mut events.is_queued, true) {
+            self.queue.push_back(tenant);
+        }
+    }
+
+    pub(crate) fn are_waiting(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// The first record in the queue, with all of its tenant's counts so far, reaches the host `at`.
+    pub(crate) fn deliver(&mut self, at: u64) {
+        let Some(tenant) = self.queue.pop_front() else { return };
+        self.tenants[tenant].is_queued = false;
+        self.tenants[tenant].entries.iter_mut().for_each(|entry| entry.delivered = entry.delivered.or(Some(at)));
+    }
+
+    pub(crate) fn report(&self, tenant: usize, kernel: &Kernel, nanoseconds: impl Fn(u64) -> u64) -> Vec<Event> {
+        let lines = std::cell::LazyCell::new(|| SourceLines::new(kernel));
+        let message = |(pc, cause): &(u32, String)| {
+            let instruction = kernel.disassemble(*pc).map_or("the end of the code".into(), |text| format!("`{text}`"));
+            let function = kernel
+                .function_at(*pc)
+                .map(|(name, start)| format!(" in {name}+{:#x}", pc - start))
+                .unwrap_or_default();
+            let line = lines.at(*pc).map(|line| format!(", {line}")).unwrap_or_default();
+            format!("{cause}: {instruction} at {pc:#010x}{function}{line}")
+        };
+        let event = |entry: &Entry| Event {
+            kind: entry.kind,
+            count: entry.count,
+            message: message(&entry.places[0]),
+            other_messages: entry.places[1..].iter().map(message).collect(),
+            first_ns: nanoseconds(entry.first),
+            delivered_ns: entry.delivered.map(&nanoseconds),
+        };
+        self.tenants[tenant].entries.iter().map(event).collect()
+    }
+}

@@ -1,0 +1,55 @@
+//! Finds a kernel's handlers among its symbols.
+
+use fairlane_kernel::Kernel;
+use fairlane_scenario::{Error, Result, Tenant};
+
+/// Which of a kernel's entry points runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Handler {
+    Header,
+    #[default]
+    Payload,
+    Completion,
+}
+
+/// Each handler's symbol and key, in the order of [`Handler`].
+const NAMES: [(&str, &str); 3] = [("hh", "header"), ("ph", "payload"), ("th", "completion")];
+
+/// The address of each handler. A scenario that names any gets those alone, since a file with two kernels in it
+/// has handlers that are not this tenant's.
+pub(crate) fn find(tenant: &Tenant, kernel: &Kernel) -> Result<[Option<u32>; 3]> {
+    let list = |names: &mut dyn Iterator<Item = &str>| {
+        names.take(12).map(|name| format!("`{}`", name.escape_debug())).collect::<Vec<_>>().join(", ")
+    };
+    let functions = || format!("its symbols are: {}", list(&mut kernel.symbols().map(|symbol| symbol.0)));
+    let named = |wanted: &str| kernel.symbols().find(|symbol| symbol.0 == wanted).map(|symbol| symbol.1);
+    let mut entries = [None; 3];
+    for ((entry, stated), (symbol, key)) in entries.iter_mut().zip(&tenant.handlers).zip(NAMES) {
+        *entry = if let Some((name, place)) = stated {
+            let missing =
+                || Error::new(format!("the kernel has no function `{}`", name.escape_debug())).at(place, functions());
+            Some(named(name).ok_or_else(|| {
+                missing().remedy("name one of them, or mark the function `__handler__` so that it is kept")
+            })?)
+        } else if tenant.handlers.iter().any(Option::is_some) {
+            None
+        } else if let Some(address) = named(symbol) {
+            Some(address)
+        } else {
+            let suffix = format!("_{symbol}");
+            let candidates: Vec<_> = kernel.symbols().filter(|symbol| symbol.0.ends_with(&suffix)).collect();
+            if candidates.len() > 1 {
+                return Err(Error::new(format!("the kernel has more than one {key} handler"))
+                    .at(tenant.kernel.place(), list(&mut candidates.iter().map(|symbol| symbol.0)))
+                    .remedy(format!("choose with `handlers = {{ {key} = \"{}\" }}`", candidates[0].0.escape_debug())));
+            }
+            candidates.first().map(|symbol| symbol.1)
+        };
+    }
+    if entries == [None; 3] {
+        return Err(Error::new("the kernel has no handler")
+            .at(tenant.kernel.place(), functions())
+            .remedy("define `void ph(handler_args_t *args)`, or choose one with `handlers = { payload = \"NAME\" }`"));
+    }
+    Ok(entries)
+}

@@ -1,0 +1,139 @@
+//! What a tenant's memory starts with, and what is saved of it.
+
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+
+use fairlane_kernel::layout::{MAX_REGION_BYTES, Region, SCRATCHPADS};
+use fairlane_kernel::{Kernel, Memory};
+use fairlane_scenario::units::Bytes;
+use fairlane_scenario::{Error, FilePath, Place, Result, Tenant};
+
+use crate::Admitted;
+
+const CHUNK_BYTES: usize = 1 << 16;
+
+/// The least that each memory must hold, in bytes.
+pub(crate) struct Needs {
+    pub(crate) l1: u64,
+    pub(crate) l2: u64,
+    pub(crate) host: u64,
+}
+
+fn unreadable(file: &FilePath) -> impl Fn(io::Error) -> Error {
+    |cause| file.unreadable("the memory image", cause)
+}
+
+fn file_bytes(file: &Option<FilePath>) -> Result<u64> {
+    let Some(file) = file else { return Ok(0) };
+    let metadata = std::fs::metadata(&file.path).map_err(unreadable(file))?;
+    if metadata.is_file() {
+        Ok(metadata.len())
+    } else {
+        Err(unreadable(file)(io::Error::other("it is not a regular file")))
+    }
+}
+
+/// Refuses contents that are larger than a stated size. An unstated one grows to hold them.
+pub(crate) fn needs(tenant: &Tenant, kernel: &Kernel) -> Result<Needs> {
+    let fit = |key: &str, stated: &Option<(u64, Place)>, file: &Option<FilePath>, contents: &[(u64, &str)]| {
+        let &(bytes, what) = contents.iter().max().expect("there is at least the file");
+        let most = if key == "host" { u32::MAX } else { MAX_REGION_BYTES };
+        let room = stated.as_ref().map_or(most.into(), |stated| stated.0);
+        if bytes <= room {
+            return Ok(bytes);
+        }
+        let place =
+            stated.as_ref().map(|stated| &stated.1).or(file.as_ref().map(|file| &file.place)).unwrap_or(&tenant.place);
+        Err(Error::new(format!("{what} has {}, and `memory.{key}` holds {}", Bytes(bytes), Bytes(room)))
+            .at(place, "")
+            .remedy(format!("raise `memory.{key}`, which can be {} at most, or load less", Bytes(most.into()))))
+    };
+    let (load, memory) = (&tenant.load, &tenant.memory);
+    let mut l1_bytes = file_bytes(&load.l1)?;
+    if memory.l1.as_ref().is_some_and(|stated| stated.0 * SCRATCHPADS as u64 == l1_bytes) {
+        l1_bytes /= SCRATCHPADS as u64;
+    }
+    let l2 = [
+        (file_bytes(&load.l2)?, "the file in `load.l2`"),
+        (4 * tenant.params.len() as u64, "`params`"),
+        (kernel.handler_data().len() as u64, "the kernel's section .l2_handler_data"),
+    ];
+    Ok(Needs {
+        l1: fit("l1", &memory.l1, &load.l1, &[(l1_bytes, "the file in `load.l1`")])?,
+        l2: fit("l2", &memory.l2, &load.l2, &l2)?,
+        host: fit("host", &memory.host, &load.host, &[(file_bytes(&load.host)?, "the file in `load.host`")])?,
+    })
+}
+
+/// A memory's regions and the size of each. The host's pages are `None`.
+type Parts = (Vec<Option<Region>>, u64);
+
+/// The scratchpads, handler memory and host memory.
+fn parts(admitted: &Admitted) -> [Parts; 3] {
+    let scratchpads = (0..SCRATCHPADS as u8).map(|n| Some(Region::Scratchpad(n))).collect();
+    let sizes = admitted.sizes;
+    [
+        (scratchpads, sizes.scratchpad.into()),
+        (vec![Some(Region::Handler)], sizes.handler.into()),
+        (vec![None], sizes.host),
+    ]
+}
+
+pub(crate) fn create(index: usize, tenant: &Tenant, admitted: &Admitted) -> Result<Rc<Memory>> {
+    let memory = Memory::new(Rc::clone(&admitted.kernel), admitted.sizes, index).map_err(|cause| {
+        Error::new(format!("cannot map the memory of tenant \"{}\": {cause}", tenant.name.escape_debug()))
+            .remedy("lower its `memory`, or raise this machine's limit on address space")
+            .of_machine()
+    })?;
+    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)) {
+        file.iter().try_for_each(|file| load(&memory, file, &parts).map_err(unreadable(file)))?;
+    }
+    let params: Vec<_> = tenant.params.iter().flat_map(|word| word.to_le_bytes()).collect();
+    memory.write(Some(Region::Handler), 0, &params);
+    Ok(Rc::new(memory))
+}
+
+/// A file that fits one region goes into each. A longer one, as was saved from all, goes through them in turn.
+fn load(memory: &Memory, file: &FilePath, (regions, bytes): &Parts) -> io::Result<()> {
+    let (mut reader, mut chunk) = (std::fs::File::open(&file.path)?, vec![0; CHUNK_BYTES]);
+    let repeats = reader.metadata()?.len() <= *bytes;
+    for &region in regions {
+        if repeats {
+            io::Seek::rewind(&mut reader)?;
+        }
+        let (mut part, mut offset) = ((&mut reader).take(*bytes), 0);
+        while let count @ 1.. = part.read(&mut chunk)? {
+            memory.write(region, offset, &chunk[..count]);
+            offset += count as u64;
+        }
+    }
+    Ok(())
+}
+
+/// One of a tenant's memories after a run, which the scenario wants saved.
+pub struct MemoryImage {
+    /// Where it goes.
+    pub file: FilePath,
+    memory: Rc<Memory>,
+    parts: Parts,
+}
+
+impl MemoryImage {
+    pub(crate) fn all(tenant: &Tenant, admitted: &Admitted, memory: &Rc<Memory>) -> Vec<Self> {
+        let files = tenant.save.each().into_iter().zip(parts(admitted));
+        files.filter_map(|(file, parts)| Some(Self { file: file.clone()?, memory: Rc::clone(memory), parts })).collect()
+    }
+
+    /// Writes all of it: for L1, the four scratchpads in turn.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let (mut chunk, (regions, bytes)) = (vec![0; CHUNK_BYTES], &self.parts);
+        for (&region, offset) in
+            regions.iter().flat_map(|region| (0..*bytes).step_by(CHUNK_BYTES).map(move |offset| (region, offset)))
+        {
+            let chunk = &mut chunk[..(bytes - offset).min(CHUNK_BYTES as u64) as usize];
+            self.memory.read(region, offset, chunk);
+            out.write_all(chunk)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! The state that a device drives. `arrival` takes packets in, and `running` takes jobs through the cores.
+
+mod arrival;
+mod running;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use fairlane_kernel::layout::RETURN_ADDRESS;
+use fairlane_kernel::{Engine, Memory, Program, Sizes, Timing};
+use fairlane_report::{Outcome, PacketLog, PacketRow};
+use fairlane_scenario::{Buffers, Error, Result, Scenario, SendFrom, View};
+use fairlane_traffic::{PcapWriter, Traffic};
+
+use crate::buffers::Buffer;
+use crate::calls::Log;
+use crate::events::Events;
+use crate::handlers::Handler;
+use crate::ledger::Ledger;
+use crate::messages::{Action, Handled, Messages};
+use crate::profile::Profile;
+use crate::queues::Queues;
+use crate::{Clock, Job, Plan, memory};
+
+/// What tenants' logs may take, each and together.
+const LOG_BYTES: usize = 64 << 10;
+const ALL_LOGS_BYTES: usize = 16 << 20;
+
+/// What a run writes as it goes.
+#[derive(Default)]
+pub struct Outputs<'a> {
+    /// For a capture of what is sent.
+    pub egress: Option<&'a mut dyn Write>,
+    /// For a CSV row for each packet.
+    pub packets: Option<&'a mut dyn Write>,
+    /// Whether the report has each tenant's profile. Kernels are then interpreted.
+    pub profile: bool,
+}
+
+/// What the fast path needs to know of a tenant, in the order in which it does.
+#[repr(C)]
+pub(crate) struct Tenant {
+    /// The cycles in which its rules match.
+    present: std::ops::Range<u64>,
+    ecn_threshold: u64,
+    pub(crate) messages: Option<Box<Messages>>,
+    buffer: u32,
+    /// Whether it has left, or used up its cycles.
+    is_stopped: bool,
+    pub(crate) view: View,
+    pub(crate) send_from: SendFrom,
+    has_timer: bool,
+    pub(crate) memory: Rc<Memory>,
+    cycle_limit: u64,
+    total_cycle_limit: u64,
+    pub(crate) sizes: Sizes,
+    entries: [u32; 3],
+    program: u32,
+    /// Its jobs in the device's slots.
+    dispatched: u32,
+}
+
+/// Something that is due for one tenant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Leave,
+    MessageTimeout,
+}
+
+/// All tenants, with their packets.
+pub struct Nic<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) plan: &'a Plan,
+    pub(crate) clock: Clock,
+    pub(crate) traffic: Traffic,
+    pub(crate) tenants: Vec<Tenant>,
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) queues: Queues,
+    programs: Vec<Program>,
+    pub(crate) ledger: Ledger,
+    pub(crate) events: Events,
+    pub(crate) logs: Vec<Log>,
+    pub(crate) profiles: Option<Vec<Profile>>,
+    timers: BinaryHeap<Reverse<(u64, usize, Timer)>>,
+    message_timeout_cycles: u64,
+    /// What a message table has asked for, and is about to be done.
+    actions: Vec<Action>,
+    egress: Option<PcapWriter<&'a mut dyn Write>>,
+    pub(crate) packet_log: Option<PacketLog<&'a mut dyn Write>>,
+    /// The first write that failed.
+    pub(crate) output_error: Option<io::Error>,
+}
+
+pub(crate) fn output_failed(cause: io::Error) -> Error {
+    Error::new(format!("cannot write an output file: {cause}"))
+        .remedy("make room on its disk, or write it elsewhere")
+        .of_machine()
+}
+
+impl<'a> Nic<'a> {
+    /// Sets the tenants up, with their code priced by `timing`.
+    pub fn new(
+        scenario: &'a Scenario,
+        plan: &'a Plan,
+        timing: &Timing,
+        engine: Engine,
+        outputs: Outputs<'a>,
+    ) -> Result<Self> {
+        let (clock, count) = (Clock::new(scenario.device.clock), plan.tenants.len());
+        let is_shared = scenario.policy.buffers == Buffers::Shared;
+        let (mut tenants, mut timers) = (Vec::with_capacity(count), BinaryHeap::new());
+        for (index, (tenant, admitted)) in scenario.tenants.iter().zip(&plan.tenants).enumerate() {
+            let [has_header, has_completion] =
+                [Handler::Header, Handler::Completion].map(|handler| admitted.entries[handler as usize].is_some());
+            let messages =
+                || Box::new(Messages::new(has_header, has_completion, scenario.policy.open_messages as usize));
+            let leave = tenant.leave.map(|leave| clock.cycles(leave));
+            timers.extend(leave.map(|leave| Reverse((leave, index, Timer::Leave))));
+            tenants.push(Tenant {
+                present: clock.cycles(tenant.join)..leave.unwrap_or(u64::MAX),
+                ecn_threshold: tenant.ecn_threshold.unwrap_or(u64::MAX),
+                messages: (has_header || has_completion).then(messages),
+                buffer: if is_shared { 0 } else { index as u32 },
+                is_stopped: false,
+                view: tenant.view,
+                send_from: tenant.send_from,
+                has_timer: false,
+                memory: memory::create(index, tenant, admitted)?,
+                cycle_limit: tenant.cycle_limit,
+                total_cycle_limit: tenant.total_cycle_limit.unwrap_or(u64::MAX),
+                sizes: admitted.sizes,
+                entries: admitted.entries.map(|entry| entry.unwrap_or(RETURN_ADDRESS)),
+                program: admitted.program as u32,
+                dispatched: 0,
+            });
+        }
+        let names = scenario.tenants.iter().map(|tenant| tenant.name.as_str());
+        Ok(Self {
+            scenario,
+            plan,
+            clock,
+            traffic: Traffic::new(scenario)?,
+            tenants,
+            buffers: plan
+                .tenants
+                .iter()
+                .map(|tenant| Buffer { capacity_bytes: tenant.buffer_bytes, held_bytes: 0 })
+                .collect(),
+            queues: Queues::new(scenario, plan),
+            programs: plan.kernels.iter().map(|kernel| Program::new(kernel, timing, engine)).collect(),
+            ledger: Ledger::new(scenario, plan, clock),
+            events: Events::new(count),
+            logs: (0..count).map(|_| Log::new(LOG_BYTES.min(ALL_LOGS_BYTES / count))).collect(),
+            profiles: outputs.profile.then(|| (0..count).map(|_| Profile::default()).collect()),
+            timers,
+            message_timeout_cycles: clock.cycles(scenario.policy.message_timeout).max(1),
+            actions: Vec::new(),
+            egress: outputs.egress.map(PcapWriter::new).transpose().map_err(output_failed)?,
+            packet_log: outputs.packets.map(|out| PacketLog::new(out, names)).transpose().map_err(output_failed)?,
+            output_error: None,
+        })
+    }
+
+    /// The device's clock.
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// The place in [`Plan::kernels`] of the kernel that a tenant runs.
+    #[inline]
+    pub fn program_of(&self, tenant: usize) -> usize {
+        self.tenants[tenant].program as usize
+    }
+
+    /// That kernel's code.
+    pub fn program(&self, program: usize) -> &Program {
+        &self.programs[program]
+    }
+
+    /// The packets that have been offered.
+    pub fn offered_packets(&self) -> u64 {
+        self.ledger.offered.packets
+    }
+
+    /// When [`attend`](Self::attend) is next due, or `u64::MAX`.
+    #[inline]
+    pub fn next_due(&self) -> u64 {
+        self.timers.peek().map_or(u64::MAX, |timer| timer.0.0).min(self.ledger.next_boundary())
+    }
+
+    /// Does what is due. The device must have charged the core cycles that have been spent until `now`.
+    pub fn attend(&mut self, now: u64) {
+        if self.ledger.next_boundary() <= now {
+            self.ledger.close(now, false);
+        }
+        while let Some(&Reverse((_, tenant, timer))) = self.timers.peek().filter(|timer| timer.0.0 <= now) {
+            self.timers.pop();
+            match timer {
+                Timer::Leave => self.stop(tenant, now),
+                Timer::MessageTimeout => self.end_idle_messages(tenant, now),
+            }
+        }
+    }
+
+    /// Fails if an output could not be written.
+    pub fn check_outputs(&mut self) -> Result<()> {
+        self.output_error.take().map_or(Ok(()), |cause| Err(output_failed(cause)))
+    }
+
+    /// Whether a record waits to go to the host.
+    #[inline]
+    pub fn has_event(&self) -> bool {
+        self.events.are_waiting()
+    }
+
+    /// That record reaches the host `at`.
+    pub fn deliver_event(&mut self, at: u64) {
+        self.events.deliver(at);
+    }
+
+    #[inline]
+    pub(crate) fn captures_egress(&self) -> bool {
+        self.egress.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn log(&mut self, job: &Job, handled: Option<&Handled>, release: Option<u64>, outcome: Outcome) {
+        let Some(log) = &mut self.packet_log else { return };
+        let nanoseconds = |cycle| self.clock.nanoseconds(cycle);
+        let row = PacketRow {
+            tenant: job.packet.tenant().filter(|_| outcome != Outcome::Unmatched),
+            size: job.packet.size,
+            arrival_ns: nanoseconds(job.arrival),
+            start_ns: handled.map(|handled| nanoseconds(handled.start)),
+            end_ns: handled.map(|handled| nanoseconds(handled.end)),
+            release_ns: release.map(nanoseconds),
+            core: handled.map(|handled| handled.core),
+            outcome,
+        };
+        self.output_error = self.output_error.take().or(log.write(&row).err());
+    }
+}

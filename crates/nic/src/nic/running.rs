@@ -1,0 +1,152 @@
+//! A job's way through the cores, as its device reports it.
+
+use fairlane_kernel::{Stop, Usage};
+
+use super::Nic;
+use crate::messages::Handled;
+use crate::run::Task;
+use crate::{Resource, Run, Stall, Ticket, Violation};
+
+impl Nic<'_> {
+    /// The job that should go to the cores next, if there is one.
+    #[inline]
+    pub fn dispatch(&mut self, now: u64) -> Option<Ticket> {
+        let (job, turns, emptied) = self.queues.pop(now)?;
+        self.tenants[job.tenant()].dispatched += 1;
+        if emptied {
+            self.ledger.accounts[job.tenant()].set_waiting(Resource::Compute, false, now);
+        }
+        Some(Ticket { job, turns })
+    }
+
+    /// Whether a core that has just come free should go to the next job, ahead of the one that `waiting` has.
+    #[inline]
+    pub fn overtakes(&mut self, waiting: &Run, now: u64) -> bool {
+        self.queues.overtakes(&waiting.turns, now)
+    }
+
+    /// The job holds a core from `at` on. Loads its packet, from L1 bank `first_bank` on, and gives the cycles that
+    /// it may take.
+    #[inline]
+    pub fn start(&mut self, run: &mut Run, (cluster, core_in_cluster): (u32, u32), first_bank: u8, at: u64) -> u64 {
+        self.queues.start(&mut run.turns, at);
+        let (job, index) = (&run.job, run.job.tenant());
+        let tenant = &self.tenants[index];
+        let packet_bytes = self.traffic.view_bytes(&job.packet, tenant.view);
+        run.hidden_bytes = job.packet.size.saturating_sub(packet_bytes);
+        run.hart.enter(&tenant.memory, tenant.entries[job.handler as usize]);
+        self.traffic.fill(&job.packet, tenant.view, job.marked, run.hart.packet(packet_bytes, first_bank));
+        let task = Task {
+            core: cluster * self.scenario.device.cores_per_cluster + core_in_cluster,
+            core_in_cluster,
+            cluster,
+            view: tenant.view,
+            sizes: tenant.sizes,
+            packet_bytes,
+            tenant: index,
+            flow_id: tenant
+                .messages
+                .as_ref()
+                .map_or_else(|| self.traffic.flow_key(&job.packet) as u32, |messages| messages.id(job)),
+        };
+        task.write(run.hart.task());
+        tenant
+            .cycle_limit
+            .min(tenant.total_cycle_limit.saturating_sub(self.ledger.accounts[index].used(Resource::Compute)))
+    }
+
+    /// Runs one slice of the job.
+    #[inline]
+    pub fn execute(&mut self, run: &mut Run, budget_cycles: u32) -> (Stop, Usage) {
+        let tenant = run.job.tenant();
+        let program = &mut self.programs[self.tenants[tenant].program as usize];
+        let (stop, usage) = match &mut self.profiles {
+            None => program.run(&mut run.hart, budget_cycles),
+            Some(profiles) => {
+                program.trace(&mut run.hart, budget_cycles, |executed| profiles[tenant].execute(executed))
+            }
+        };
+        self.ledger.accounts[tenant].instructions += u64::from(usage.instructions);
+        (stop, usage)
+    }
+
+    /// Adds core cycles or bytes to the use of the job's tenant.
+    #[inline]
+    pub fn charge(&mut self, tenant: usize, resource: Resource, amount: u64) {
+        self.ledger.accounts[tenant].charge(resource, amount);
+    }
+
+    /// One more of the tenant's commands waits for an engine, or for `false` has ceased to.
+    #[inline]
+    pub fn set_waiting(&mut self, tenant: usize, resource: Resource, more: bool, now: u64) {
+        self.ledger.accounts[tenant].set_waiting(resource, more, now);
+    }
+
+    /// The job lost `cycles`: in the call that it has just made, unless to contention.
+    #[inline]
+    pub fn stall(&mut self, run: &Run, stall: Stall, cycles: u64) {
+        self.ledger.accounts[run.job.tenant()].stall_cycles[stall as usize] += cycles;
+        if let Some(profiles) = &mut self.profiles {
+            profiles[run.job.tenant()].stall(stall, run.hart.pc().wrapping_sub(4), cycles);
+        }
+    }
+
+    /// The job kept its slot for `cycles` after its handler had ended, until its commands did.
+    pub fn drained(&mut self, run: &Run, stall: Stall, cycles: u64) {
+        let account = &mut self.ledger.accounts[run.job.tenant()];
+        account.stall_cycles[stall as usize] += cycles;
+        account.draining_cycles += cycles;
+    }
+
+    /// The next packet that the job sent starts on the wire `at`.
+    #[inline]
+    pub fn transmit(&mut self, run: &mut Run, at: u64) {
+        if let Some(capture) = &mut self.egress {
+            let frame = run.frames.pop_front().expect("a frame is kept for each packet");
+            self.output_error = self.output_error.take().or(capture.write(self.clock.nanoseconds(at), &frame).err());
+        }
+    }
+
+    /// The address of the job's handler.
+    pub fn entry(&self, run: &Run) -> u32 {
+        self.tenants[run.job.tenant()].entries[run.job.handler as usize]
+    }
+
+    /// Which limit a job has met, that was allowed `allowed_cycles` at its start.
+    pub fn limit_met(&self, run: &Run, allowed_cycles: u64) -> Violation {
+        let tenant = &self.tenants[run.job.tenant()];
+        if allowed_cycles < tenant.cycle_limit {
+            Violation::TotalCycleLimit(tenant.total_cycle_limit)
+        } else {
+            Violation::CycleLimit(tenant.cycle_limit)
+        }
+    }
+
+    /// The job's handler is ended at the instruction at `pc`.
+    pub fn fault(&mut self, run: &mut Run, violation: &Violation, pc: u32, now: u64) {
+        self.events.record(run.job.tenant(), violation, pc, &run.hart, now);
+        run.locks.abandon(&mut run.hart);
+        run.job.faulted = true;
+        if matches!(violation, Violation::TotalCycleLimit(_)) {
+            self.stop(run.job.tenant(), now);
+        }
+    }
+
+    /// The job is over, with its I/O. Its handler ran from `start` to `end` on `core`, and it cost `cost_cycles`.
+    #[inline]
+    pub fn finish(&mut self, run: &mut Run, (start, end, core): (u64, u64, u32), cost_cycles: u64, now: u64) {
+        let (handled, tenant) = (Handled { job: run.job, start, end, core }, run.job.tenant());
+        run.locks.clear();
+        run.frames.clear();
+        self.queues.finish(run.turns, cost_cycles, now);
+        self.tenants[tenant].dispatched -= 1;
+        let account = &mut self.ledger.accounts[tenant];
+        (account.jobs, account.last_finish) = (account.jobs - 1, now);
+        if self.tenants[tenant].messages.is_some() {
+            self.with_messages(tenant, now, |messages, actions| messages.finish(handled, actions));
+        } else {
+            self.retire(&handled, now);
+            self.traffic.release(&handled.job.packet);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! One run of a handler, and what the handler is told.
+
+use std::collections::VecDeque;
+
+use fairlane_kernel::layout::{Region, SCRATCHPADS, TASK_BYTES};
+use fairlane_kernel::{Hart, Sizes};
+use fairlane_scenario::View;
+
+use crate::Job;
+use crate::calls::Locks;
+use crate::queues::Turns;
+
+/// Where every tenant sees its own host memory.
+pub(crate) const HOST_BASE: u64 = 1 << 40;
+
+/// What a job needs while it runs. A device keeps one for each of its slots, and uses it again and again.
+pub struct Run {
+    /// Its registers and memory.
+    pub hart: Box<Hart>,
+    /// What it is running.
+    pub job: Job,
+    pub(crate) turns: Turns,
+    pub(crate) locks: Locks,
+    /// The bytes of the link header that the packet's size counts and its view does not.
+    pub(crate) hidden_bytes: u32,
+    /// Frames that it has sent and that have not yet left, where egress is being captured.
+    pub(crate) frames: VecDeque<Vec<u8>>,
+}
+
+impl Run {
+    /// A run that has no job yet.
+    pub fn new(hart: Box<Hart>) -> Self {
+        Self {
+            hart,
+            job: Job::default(),
+            turns: Turns::default(),
+            locks: Locks::default(),
+            hidden_bytes: 0,
+            frames: VecDeque::new(),
+        }
+    }
+
+    /// Gives it a job.
+    #[inline]
+    pub fn assign(&mut self, ticket: Ticket) {
+        (self.job, self.turns) = (ticket.job, ticket.turns);
+    }
+
+    /// Its job, for another run to take over before it has started.
+    pub fn ticket(&self) -> Ticket {
+        Ticket { job: self.job, turns: self.turns }
+    }
+}
+
+/// A job that the scheduler has dispatched.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    /// The job.
+    pub job: Job,
+    pub(crate) turns: Turns,
+}
+
+/// The task region: `handler_args_t`, the view and `task_t`, as `sdk/include/handler.h` declares them.
+pub(crate) struct Task {
+    pub(crate) core: u32,
+    pub(crate) core_in_cluster: u32,
+    pub(crate) cluster: u32,
+    pub(crate) view: View,
+    pub(crate) sizes: Sizes,
+    pub(crate) packet_bytes: u32,
+    pub(crate) tenant: usize,
+    pub(crate) flow_id: u32,
+}
+
+impl Task {
+    #[inline]
+    pub(crate) fn write(&self, region: &mut [u8; TASK_BYTES]) {
+        let [scratchpad, cluster] = [self.sizes.scratchpad, self.cluster % SCRATCHPADS as u32];
+        let words: [u32; TASK_BYTES / 4] = [
+            Region::Task.start() + 20,
+            self.core,
+            cluster,
+            self.core_in_cluster,
+            self.view as u32,
+            Region::Handler.start(),
+            self.sizes.handler,
+            Region::Packet.start(),
+            self.packet_bytes,
+            Region::Scratchpad(0).start(),
+            Region::Scratchpad(1).start(),
+            Region::Scratchpad(2).start(),
+            Region::Scratchpad(3).start(),
+            scratchpad,
+            scratchpad,
+            scratchpad,
+            scratchpad,
+            (HOST_BASE >> 32) as u32,
+            HOST_BASE as u32,
+            self.sizes.host as u32,
+            Region::L2Packet.start(),
+            (self.tenant % SCRATCHPADS) as u32,
+            self.flow_id,
+        ];
+        region.as_chunks_mut().0.iter_mut().zip(words).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+    }
+}

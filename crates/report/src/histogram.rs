@@ -1,0 +1,81 @@
+//! A distribution in bounded memory.
+
+use crate::Summary;
+
+/// Takes no memory until it has two different values. Its minimum, mean and maximum are exact.
+#[derive(Debug)]
+pub struct Histogram {
+    /// Equal values come in runs, and a run is recorded once.
+    run_value: u64,
+    run_count: u64,
+    counts: Option<Box<Counts>>,
+    digits: u8,
+}
+
+#[derive(Debug)]
+struct Counts {
+    buckets: hdrhistogram::Histogram<u64>,
+    min: u64,
+    max: u64,
+    sum: u128,
+}
+
+impl Histogram {
+    /// Percentiles will be right to `digits` significant digits.
+    pub fn new(digits: u8) -> Self {
+        Self { run_value: 0, run_count: 0, counts: None, digits }
+    }
+
+    /// Adds a value.
+    #[inline]
+    pub fn record(&mut self, value: u64) {
+        if value != self.run_value {
+            self.end_run();
+            self.run_value = value;
+        }
+        self.run_count += 1;
+    }
+
+    #[inline]
+    fn end_run(&mut self) {
+        let (value, count) = (self.run_value, std::mem::take(&mut self.run_count));
+        if count == 0 {
+            return;
+        }
+        let counts = self.counts.get_or_insert_with(|| {
+            let buckets = hdrhistogram::Histogram::new(self.digits).expect("the digits are at most 5");
+            Box::new(Counts { buckets, min: value, max: value, sum: 0 })
+        });
+        counts.buckets.record_n(value, count).expect("it grows to fit any time in a run");
+        (counts.min, counts.max) = (counts.min.min(value), counts.max.max(value));
+        counts.sum += u128::from(value) * u128::from(count);
+    }
+
+    /// Its figures, each multiplied by `scale`. All are zero if it is empty.
+    pub fn summary(mut self, scale: f64) -> Summary {
+        self.end_run();
+        let Some(counts) = self.counts else { return Summary::default() };
+        let scaled = |value: u64| (value as f64 * scale).round() as u64;
+        let quantile = |fraction| {
+            let middle = counts.buckets.median_equivalent(counts.buckets.value_at_quantile(fraction));
+            scaled(middle.clamp(counts.min, counts.max))
+        };
+        let (min, max) = (scaled(counts.min), scaled(counts.max));
+        let mean = (counts.sum as f64 / counts.buckets.len() as f64 * scale).clamp(min as f64, max as f64);
+        Summary { min, mean, p50: quantile(0.5), p99: quantile(0.99), p999: quantile(0.999), max }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_within_the_digits_and_the_rest_is_exact() {
+        let mut histogram = Histogram::new(2);
+        (1..=100_000).flat_map(|value| [value; 3]).for_each(|value| histogram.record(value));
+        let summary = histogram.summary(1.0);
+        assert_eq!((summary.min, summary.mean, summary.max), (1, 50_000.5, 100_000));
+        assert!(summary.p50.abs_diff(50_000) < 250 && summary.p99.abs_diff(99_000) < 500, "{summary:?}");
+    }
+}

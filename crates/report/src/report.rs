@@ -1,0 +1,237 @@
+//! The report, as its JSON has it. `docs/report.md` defines every field; one that has been released stays.
+#![allow(missing_docs)]
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+/// The version of the report's format.
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub version: u32,
+    pub fairlane_version: &'static str,
+    pub interrupted: bool,
+    pub duration_ns: u64,
+    pub cycles: u64,
+    pub cores: u32,
+    pub offered: Volume,
+    pub unmatched: Volume,
+    pub fairness: Fairness,
+    pub timeline: TimelineScale,
+    pub tenants: IndexMap<String, Tenant>,
+    pub groups: IndexMap<String, Group>,
+    pub sources: Vec<Source>,
+    pub warnings: Vec<String>,
+    pub scenario: serde_json::Value,
+}
+
+impl Report {
+    /// Whether every tenant's `expect` was met.
+    pub fn expectations_met(&self) -> bool {
+        self.tenants.values().flat_map(|tenant| &tenant.expectations).all(|expectation| expectation.met)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Volume {
+    pub packets: u64,
+    pub bytes: u64,
+}
+
+impl Volume {
+    #[inline]
+    pub fn add(&mut self, bytes: u32) {
+        self.packets += 1;
+        self.bytes += u64::from(bytes);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Fairness {
+    pub compute: f64,
+    pub dma: f64,
+    pub egress: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TimelineScale {
+    pub window_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tenant {
+    pub packets: Packets,
+    pub drops: Drops,
+    pub ecn_marked: u64,
+    pub pauses: u64,
+    pub bytes: Bytes,
+    pub core_cycles: u64,
+    pub instructions: u64,
+    pub share: Share,
+    pub memory: Memory,
+    pub mpps: f64,
+    pub gbps: f64,
+    pub handler_cycles: Summary,
+    pub latency_ns: Summary,
+    pub completion_ns: u64,
+    pub bottleneck: Bottleneck,
+    pub events: Vec<Event>,
+    pub expectations: Vec<Expectation>,
+    pub log: Log,
+    pub timeline: Timeline,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Packets {
+    pub offered: u64,
+    pub completed: u64,
+    pub dropped: u64,
+    pub faulted: u64,
+    pub in_flight: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Drops {
+    pub buffer_full: u64,
+    pub too_large: u64,
+    pub stopped: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Bytes {
+    #[serde(rename = "in")]
+    pub admitted: u64,
+    pub egress: u64,
+    pub dma: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Share {
+    pub promised: f64,
+    pub used: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Memory {
+    pub l1: u64,
+    pub l2: u64,
+    pub host: u64,
+    pub packet_buffer: u64,
+    pub packet_buffer_peak: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Summary {
+    pub min: u64,
+    pub mean: f64,
+    pub p50: u64,
+    pub p99: u64,
+    pub p999: u64,
+    pub max: u64,
+}
+
+/// Declares an enum whose variants have one name, in JSON and in text.
+macro_rules! named {
+    ($name:ident { $($variant:ident = $text:literal),* $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+        pub enum $name {
+            $(#[serde(rename = $text)] $variant),*
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self { $(Self::$variant => $text),* })
+            }
+        }
+    };
+}
+
+named!(Bottleneck {
+    None = "none",
+    Link = "link",
+    Cores = "cores",
+    L2 = "l2",
+    Dma = "dma",
+    Egress = "egress",
+    Buffer = "buffer",
+    Share = "share",
+});
+
+named!(EventKind {
+    CycleLimit = "cycle_limit",
+    TotalCycleLimit = "total_cycle_limit",
+    MemoryFault = "memory_fault",
+    IllegalInstruction = "illegal_instruction",
+    DmaFault = "dma_fault",
+    SendRefused = "send_refused",
+});
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub count: u64,
+    pub message: String,
+    pub other_messages: Vec<String>,
+    pub first_ns: u64,
+    pub delivered_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Expectation {
+    pub key: &'static str,
+    pub limit: f64,
+    pub measured: f64,
+    pub unit: &'static str,
+    pub met: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Log {
+    pub text: String,
+    pub dropped_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Timeline {
+    pub core_cycles: Vec<u64>,
+    pub completed: Vec<u64>,
+    pub egress_bytes: Vec<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Profile {
+    pub functions: Vec<ProfileRow>,
+    pub lines: Vec<ProfileRow>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ProfileRow {
+    pub function: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
+    pub cycles: u64,
+    pub instruction_cycles: u64,
+    pub memory_cycles: u64,
+    pub io_cycles: u64,
+    pub lock_cycles: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Group {
+    pub tenants: Vec<String>,
+    pub core_cycles: u64,
+    pub bytes: Bytes,
+    pub share: Share,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Source {
+    pub tenant: Option<String>,
+    pub packets: u64,
+    pub bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_message_bytes: Option<f64>,
+}

@@ -1,0 +1,124 @@
+//! The report as a terminal shows it.
+
+use std::fmt::{Display, Formatter, Result};
+
+use crate::{Expectation, ProfileRow, Report, Share, Tenant, count, duration, printable, rate, table};
+
+const LOG_LINES: usize = 20;
+const PROFILE_ROWS: usize = 12;
+
+fn percent(fraction: f64) -> String {
+    format!("{:.*}%", if fraction > 0.0 && fraction < 0.001 { 3 } else { 1 }, 100.0 * fraction)
+}
+
+fn shares(share: Share) -> [String; 2] {
+    [percent(share.used), percent(share.promised)]
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let (offered, unmatched) = (count(self.offered.packets), count(self.unmatched.packets));
+        let verb = if self.interrupted { "Interrupted after" } else { "Simulated" };
+        writeln!(
+            f,
+            "{verb} {} on {} cores: {offered} packets offered, {unmatched} unmatched.\n",
+            duration(self.duration_ns),
+            self.cores
+        )?;
+        let headings = [
+            "<tenant",
+            "Gbit/s",
+            "Mpps",
+            "p50",
+            "p99",
+            "share",
+            "promised",
+            "completed",
+            "dropped",
+            "faulted",
+            "<bottleneck",
+        ];
+        let rows = self.tenants.iter().map(|(name, tenant)| {
+            let (latency, packets) = (&tenant.latency_ns, &tenant.packets);
+            let mut row = vec![name.clone(), rate(tenant.gbps), rate(tenant.mpps)];
+            row.extend(
+                [latency.p50, latency.p99].map(|time| if latency.max == 0 { "-".into() } else { duration(time) }),
+            );
+            row.extend(shares(tenant.share));
+            row.extend([packets.completed, packets.dropped, packets.faulted].map(count));
+            row.push(tenant.bottleneck.to_string());
+            row
+        });
+        writeln!(f, "{}", table(&headings, rows))?;
+        if !self.groups.is_empty() {
+            let rows = self
+                .groups
+                .iter()
+                .map(|(name, group)| [&[name.clone()][..], &shares(group.share), &[group.tenants.join(", ")]].concat());
+            writeln!(f, "\n{}", table(&["<group", "share", "promised", "<tenants"], rows))?;
+        }
+        let fairness = self.fairness;
+        writeln!(
+            f,
+            "\nFairness (Jain): cores {:.3}, DMA {:.3}, egress {:.3}.",
+            fairness.compute, fairness.dma, fairness.egress
+        )?;
+        self.tenants.iter().try_for_each(|(name, tenant)| details(f, &printable(name), tenant))
+    }
+}
+
+fn details(f: &mut Formatter<'_>, name: &str, tenant: &Tenant) -> Result {
+    let mut lines = Vec::new();
+    for event in &tenant.events {
+        lines.push(format!("{} × {}: {}", event.kind, count(event.count), event.message));
+        lines.extend(event.other_messages.iter().map(|message| format!("  also: {message}")));
+    }
+    let counts = [
+        (tenant.drops.too_large, "dropped for being larger than the MTU or its buffer"),
+        (tenant.drops.stopped, "dropped because it had left or been stopped"),
+        (tenant.ecn_marked, "marked with ECN"),
+    ];
+    lines.extend(
+        counts
+            .iter()
+            .filter(|counted| counted.0 > 0)
+            .map(|(packets, what)| format!("{} packets {what}", count(*packets))),
+    );
+    lines.extend(tenant.expectations.iter().map(expectation));
+    lines.extend(tenant.log.text.lines().take(LOG_LINES).map(|line| format!("| {}", line.replace('\t', "    "))));
+    if tenant.log.text.lines().count() > LOG_LINES || tenant.log.dropped_bytes > 0 {
+        lines.push("| … (--json has more)".into());
+    }
+    if !lines.is_empty() {
+        writeln!(f, "\n{name}:")?;
+        lines.iter().try_for_each(|line| writeln!(f, "  {}", printable(line)))?;
+    }
+    if let Some(profile) = tenant.profile.as_ref().filter(|profile| !profile.functions.is_empty()) {
+        writeln!(f, "\nCycles of {name}, by function:\n{}", profile_table(&profile.functions))?;
+        writeln!(f, "\nCycles of {name}, by line:\n{}", profile_table(&profile.lines))?;
+    }
+    Ok(())
+}
+
+fn expectation(expectation: &Expectation) -> String {
+    let Expectation { key, limit, measured, unit, met } = *expectation;
+    let show = |value: f64| match unit {
+        "ns" => duration(value.round() as u64),
+        "fraction" => format!("{}%", rate(100.0 * value)),
+        _ => format!("{} {unit}", rate(value)),
+    };
+    format!("{} {key}: {} against {}", if met { "met" } else { "MISSED" }, show(measured), show(limit))
+}
+
+fn profile_table(rows: &[ProfileRow]) -> String {
+    let total: u64 = rows.iter().map(|row| row.cycles).sum();
+    let shown = rows.iter().take(PROFILE_ROWS).map(|row| {
+        let mut cells = vec![percent(row.cycles as f64 / total.max(1) as f64)];
+        cells
+            .extend([row.cycles, row.instruction_cycles, row.memory_cycles, row.io_cycles, row.lock_cycles].map(count));
+        cells
+            .push(row.line.as_ref().map_or_else(|| row.function.clone(), |line| format!("{line} in {}", row.function)));
+        cells
+    });
+    table(&["", "cycles", "instructions", "memory", "I/O", "locks", "<where"], shown)
+}

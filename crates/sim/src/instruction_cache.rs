@@ -1,0 +1,66 @@
+//! A cluster's instruction cache. Each line that a slice fetched is looked up once, when the slice has run.
+
+use std::ops::Range;
+
+use fairlane_scenario::InstructionCache as Geometry;
+
+const EMPTY: u32 = u32::MAX;
+/// Lines are scanned this many at a time.
+const GROUP: usize = 8;
+
+pub(crate) struct InstructionCache {
+    /// 1 for each line of all programs that is in the cache.
+    resident: Vec<u8>,
+    /// The line in each way of each set.
+    tags: Vec<u32>,
+    ways: usize,
+    /// The state of the shift register that chooses what to replace.
+    random: u32,
+}
+
+impl InstructionCache {
+    pub(crate) fn new(geometry: &Geometry, all_lines: usize) -> Self {
+        let tags = vec![EMPTY; (geometry.size / geometry.line) as usize];
+        Self { resident: vec![0; all_lines + GROUP], tags, ways: geometry.ways as usize, random: 1 }
+    }
+
+    /// Loads as many of `lines` as fit.
+    pub(crate) fn warm(&mut self, lines: Range<usize>) {
+        lines.take(self.tags.len()).for_each(|line| self.load(line));
+    }
+
+    /// Looks up and clears the marks in `fetched`, which are for a program's `lines`. Gives the number of misses.
+    #[inline]
+    pub(crate) fn fetch(&mut self, lines: &Range<usize>, fetched: &mut [u8]) -> u32 {
+        let mut misses = 0;
+        for (marks, first) in fetched.as_chunks_mut::<GROUP>().0.iter_mut().zip(lines.clone().step_by(GROUP)) {
+            let resident = self.resident[first..].first_chunk().expect("there is a group to spare");
+            let mut missing = u64::from_le_bytes(std::mem::take(marks)) & !u64::from_le_bytes(*resident);
+            while missing != 0 {
+                self.load(first + missing.trailing_zeros() as usize / 8);
+                missing &= missing - 1;
+                misses += 1;
+            }
+        }
+        misses
+    }
+
+    fn load(&mut self, line: usize) {
+        self.random ^= self.random << 13;
+        self.random ^= self.random >> 17;
+        self.random ^= self.random << 5;
+        let first = (line * self.ways) & (self.tags.len() - 1);
+        let set = &mut self.tags[first..first + self.ways];
+        // Ways fill in order, so a set is full once its last is.
+        let is_full = set[self.ways - 1] != EMPTY;
+        let way = if is_full {
+            (self.random >> 8) as usize & (self.ways - 1)
+        } else {
+            set.partition_point(|&tag| tag != EMPTY)
+        };
+        if let Some(evicted) = self.resident.get_mut(std::mem::replace(&mut set[way], line as u32) as usize) {
+            *evicted = 0;
+        }
+        self.resident[line] = 1;
+    }
+}
