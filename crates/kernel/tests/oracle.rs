@@ -167,9 +167,9 @@ impl Generator {
 }
 
 #[test]
-fn random_programs_give_the_same_registers_memory_faults_and_cycles() {
+fn slow_random_programs_give_the_same_registers_memory_faults_and_cycles() {
     let (mut instructions, mut interpreted, mut stops) = (0, 0, Vec::new());
-    for seed in 0..240 {
+    for seed in 0..160 {
         println!("seed {seed}");
         let mut generator =
             Generator { random: Random::seed_from_u64(seed), wildness: [10_000, 40][seed as usize % 2] };

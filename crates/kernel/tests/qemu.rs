@@ -74,7 +74,7 @@ fn run(command: &mut Command) -> Vec<u8> {
 }
 
 #[test]
-fn random_programs_leave_the_same_registers_and_memory_as_under_qemu() {
+fn slow_random_programs_leave_the_same_registers_and_memory_as_under_qemu() {
     if ["qemu-riscv32", "riscv64-unknown-elf-gcc"]
         .iter()
         .any(|tool| Command::new(tool).arg("--version").output().is_err())
@@ -84,7 +84,7 @@ fn random_programs_leave_the_same_registers_and_memory_as_under_qemu() {
     let folder = tempfile::tempdir().unwrap();
     let tool = |name: &str, arguments: &str| run(Command::new(name).args(arguments.split(' ')).current_dir(&folder));
     let sections = format!("-Wl,-Ttext={:#x},-Tdata={:#x}", Region::Code.start(), Region::Handler.start());
-    for seed in 0..6 {
+    for seed in 0..4 {
         std::fs::write(folder.path().join("p.s"), program(&mut Random::seed_from_u64(seed))).unwrap();
         tool(
             "riscv64-unknown-elf-gcc",

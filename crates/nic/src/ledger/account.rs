@@ -38,6 +38,9 @@ struct Demand {
     /// Cycles in which it had something waiting, up to `since`.
     waited_cycles: u64,
     since: u64,
+    /// Of those, the ones in its latest and in its longest unbroken stretch.
+    stretch_cycles: u64,
+    longest_cycles: u64,
     waiting: u32,
 }
 
@@ -106,6 +109,10 @@ impl Account {
         self.demands[resource as usize].waited_cycles
     }
 
+    pub(super) fn longest_wait_cycles(&self, resource: Resource) -> u64 {
+        self.demands[resource as usize].longest_cycles
+    }
+
     #[inline]
     pub(crate) fn charge(&mut self, resource: Resource, amount: u64) {
         self.demands[resource as usize].used += amount;
@@ -116,6 +123,9 @@ impl Account {
     pub(crate) fn set_waiting(&mut self, resource: Resource, more: bool, now: u64) {
         let demand = &mut self.demands[resource as usize];
         demand.count_wait(now);
+        if demand.waiting == 0 {
+            demand.stretch_cycles = 0;
+        }
         demand.waiting = if more { demand.waiting + 1 } else { demand.waiting - 1 };
     }
 
@@ -131,7 +141,10 @@ impl Account {
 impl Demand {
     #[inline]
     fn count_wait(&mut self, now: u64) {
-        self.waited_cycles += if self.waiting > 0 { now - self.since } else { 0 };
+        let cycles = if self.waiting > 0 { now - self.since } else { 0 };
+        self.waited_cycles += cycles;
+        self.stretch_cycles += cycles;
+        self.longest_cycles = self.longest_cycles.max(self.stretch_cycles);
         self.since = now;
     }
 }

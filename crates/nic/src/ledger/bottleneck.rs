@@ -20,9 +20,15 @@ const DOMINANT: f64 = 0.4;
 
 impl Account {
     pub(crate) fn bottleneck(&self, context: &Context) -> Bottleneck {
-        // Under this, its queue was mostly empty: the cores kept up with whatever reached them.
-        if 2 * self.waited_cycles(Resource::Compute) <= context.cycles {
-            return if self.drops.buffer_full + self.pauses > 0 {
+        // A queue that keeps emptying, and never overflows, is keeping up.
+        let overflowed = self.drops.buffer_full + self.pauses > 0;
+        let backlog_cycles = if overflowed {
+            self.waited_cycles(Resource::Compute)
+        } else {
+            self.longest_wait_cycles(Resource::Compute)
+        };
+        if 4 * backlog_cycles <= context.cycles {
+            return if overflowed {
                 Bottleneck::Buffer
             } else if context.link_bound {
                 Bottleneck::Link

@@ -71,7 +71,8 @@ impl Fairness {
             // One that waited only now and then had all that it asked for, however little that was.
             let waiting = self.present.iter().filter_map(|&share| {
                 let (used, waited) = self.period_totals[share]?[resource];
-                (2 * waited > now - period.start).then(|| used as f64 / f64::from(self.weights[share][resource]))
+                (10 * waited >= 9 * (now - period.start).max(1))
+                    .then(|| used as f64 / f64::from(self.weights[share][resource]))
             });
             if let Some(index) = jain(waiting) {
                 (*sum, *periods) = (*sum + index, *periods + 1);

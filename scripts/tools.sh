@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# Installs what the scripts need, if it is missing.
+
+# Each argument is a Debian package and a program from it, as PACKAGE:PROGRAM.
+install_debian() {
+    local missing=() pair as_root=()
+    for pair in "$@"; do
+        command -v "${pair#*:}" >/dev/null || missing+=("${pair%:*}")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "Install your system's equivalents of these Debian packages: ${missing[*]}" >&2
+        return 1
+    fi
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+}
+
+# Installs Python packages under target/, and puts their programs on the PATH.
+install_python() {
+    local folder=$PWD/target/python
+    if [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || install_debian python3-venv:ensurepip
+        python3 -m venv "$folder"
+        "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+        echo "$*" >"$folder/installed"
+    fi
+    PATH=$folder/bin:$PATH
+}
+
+for component in rustfmt:fmt clippy:clippy; do
+    cargo "${component#*:}" --version >/dev/null 2>&1 || rustup component add "${component%:*}"
+done
