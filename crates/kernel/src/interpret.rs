@@ -206,6 +206,7 @@ fn charge_access(site: &Site, hart: &mut Hart, address: u32) -> Seen {
     if window.class == Class::L1 {
         let bank = &mut hart.bank_cycles[(address as usize / 4 + usize::from(window.first_bank)) % BANKS];
         *bank = bank.wrapping_add(site.bank_cycles.into());
+        hart.meter += meter::cycles(site.bank_stall_cycles.into());
     }
     if window.class == Class::RemoteL1 || !address.is_multiple_of(width.bytes()) {
         Seen::Anything

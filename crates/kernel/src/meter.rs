@@ -11,8 +11,8 @@ pub(crate) const MAX_BUDGET_CYCLES: u32 = 1 << 16;
 
 pub(crate) const INSTRUCTION: Meter = 1 << INSTRUCTIONS_SHIFT;
 pub(crate) const L1_ACCESS: Meter = 1;
-/// Use of the L2 port is a second word: accesses in its high half, and the cycles that they take in its low half.
-pub(crate) const PORT_ACCESS: i64 = 1 << 32;
+/// Accesses through the L2 port are counted in a second word, in a field of this width for each kind.
+pub(crate) const PORT_FIELD_BITS: usize = 21;
 
 #[inline]
 pub(crate) fn cycles(count: u32) -> Meter {
@@ -33,10 +33,8 @@ pub struct Usage {
     pub instructions: u32,
     /// Accesses to its own cluster's L1.
     pub l1_accesses: u32,
-    /// Accesses through the L2 port.
-    pub port_accesses: u32,
-    /// The cycles for which those occupy the port.
-    pub port_cycles: u32,
+    /// Accesses through the L2 port, for each kind of [`Access`](crate::Access).
+    pub port_accesses: [u32; 3],
 }
 
 impl Usage {
@@ -47,8 +45,8 @@ impl Usage {
             cycles: -(change >> CYCLES_SHIFT) as u32,
             instructions: ((change & ((1 << CYCLES_SHIFT) - 1)) >> INSTRUCTIONS_SHIFT) as u32,
             l1_accesses: (change & (INSTRUCTION - 1)) as u32,
-            port_accesses: (port / PORT_ACCESS) as u32,
-            port_cycles: port as u32,
+            port_accesses: [0, 1, 2]
+                .map(|kind| (port >> (kind * PORT_FIELD_BITS) & ((1 << PORT_FIELD_BITS) - 1)) as u32),
         }
     }
 }

@@ -49,8 +49,6 @@ pub struct Timing {
     pub remote_l1: AccessTiming,
     /// Handler memory, globals and constants.
     pub l2: AccessTiming,
-    /// How long each of those occupies the L2 port.
-    pub l2_port: AccessTiming,
     /// The packet's original in L2.
     pub l2_packet: AccessTiming,
     /// Whether slices record the lines that they fetch, for a model of the instruction cache.
@@ -102,6 +100,8 @@ pub(crate) struct Site {
     /// How long its access is counted as holding an L1 bank. Accesses that move on from bank to bank fall out of
     /// step after one collision, so only atomics and accesses that repeat the address before are counted.
     pub(crate) bank_cycles: u8,
+    /// More, if its access is an atomic in L1 and the next instruction has to wait for the same bank.
+    pub(crate) bank_stall_cycles: u8,
 }
 
 impl Site {
@@ -118,7 +118,7 @@ impl Timing {
             Class::L1 => (latency(self.l1) + meter::L1_ACCESS, 0),
             Class::Registers => (meter::cycles(1), 0),
             Class::RemoteL1 => (latency(self.remote_l1), 0),
-            Class::L2 => (latency(self.l2), meter::PORT_ACCESS + i64::from(self.l2_port[access as usize])),
+            Class::L2 => (latency(self.l2), 1 << (access as usize * meter::PORT_FIELD_BITS)),
             Class::L2Packet => (latency(self.l2_packet), 0),
         };
         Charge { meter, port }
@@ -150,12 +150,19 @@ impl Timing {
                 let [next, second] =
                     [after(index), after(index).and_then(after)].map(|at| at.map(|at| &instructions[at]));
                 let (first_line, last_line) = self.lines(index, &instruction);
+                let is_amo = matches!(instruction.op, Op::Amo(_));
+                let holds_up_next = is_amo && next.is_some_and(|next| repeats(&instruction, next));
                 Site {
                     instruction,
                     cycles: u16::from(self.issue_cycles(instruction.op))
                         + next.map_or(0, |next| self.stall_cycles(&instruction, next, second)),
                     landing_cycles: if first_line == last_line { 0 } else { self.straddle },
-                    bank_cycles: if matches!(instruction.op, Op::Amo(_)) { self.l1_amo_bank } else { 0 },
+                    bank_cycles: if is_amo { self.l1_amo_bank } else { 0 },
+                    bank_stall_cycles: if holds_up_next {
+                        self.l1_amo_bank.saturating_sub(self.l1[Access::Amo as usize])
+                    } else {
+                        0
+                    },
                 }
             })
             .collect();
@@ -191,10 +198,8 @@ impl Timing {
         let overwritten = if next.access().is_none() { next.writes() } else { 0 };
         let needs_load = loads && (next.reads() | overwritten) & first.writes() != 0;
         let delays_jump = jumps_through_it(next) || loads && !needs_load && second.is_some_and(jumps_through_it);
-        let holds_bank = matches!(first.op, Op::Amo(_)) && repeats(first, next);
         let data_stall = if needs_load { self.load_use } else { 0 };
-        let bank_stall = if holds_bank { self.l1_amo_bank - 1 } else { 0 };
-        u16::from(data_stall.max(bank_stall)) + if delays_jump { self.jump_register.into() } else { 0 }
+        u16::from(data_stall) + if delays_jump { self.jump_register.into() } else { 0 }
     }
 }
 

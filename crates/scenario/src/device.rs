@@ -93,6 +93,7 @@ numbers!(Dispatch: u32 {
 
 numbers!(Calls: u32 {
     commands in 1..=8,
+    setup_cycles in 0..=MAX_DELAY_CYCLES,
     wait_cycles in 1..=MAX_DELAY_CYCLES,
     lock_retry_cycles in 1..=MAX_DELAY_CYCLES,
     print_cycles in 1..=MAX_DELAY_CYCLES,

@@ -12,87 +12,83 @@ const MAX_STEPS: u32 = 8;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Port {
     free_at: u64,
-    /// The longest access in its present queue.
-    access_cycles: u32,
 }
 
 impl Port {
-    /// Queues `demand` from `at`, and gives how long it waits. No access waits for more than one of each rival's.
+    /// Queues `accesses` from `at`, and gives how long they wait. None waits for more than one of each rival's.
     #[inline]
-    pub(crate) fn reserve(&mut self, at: u64, demand: Demand, rivals: u32) -> u64 {
-        let queue_cycles = self.free_at.saturating_sub(at);
-        let ahead = if queue_cycles == 0 { 0 } else { self.access_cycles };
-        self.access_cycles = ahead.max(demand.access_cycles);
-        self.free_at = at + queue_cycles + u64::from(demand.cycles);
-        queue_cycles.min(u64::from(demand.accesses) * u64::from(rivals) * u64::from(ahead))
+    pub(crate) fn reserve(&mut self, at: u64, accesses: u32, access_cycles: u8, rivals: u32) -> u64 {
+        let wait_cycles = self.wait(at, accesses, access_cycles, rivals);
+        self.free_at = self.free_at.max(at) + u64::from(accesses) * u64::from(access_cycles);
+        wait_cycles
+    }
+
+    /// How long they would wait.
+    #[inline]
+    pub(crate) fn wait(&self, at: u64, accesses: u32, access_cycles: u8, rivals: u32) -> u64 {
+        self.free_at.saturating_sub(at).min(u64::from(accesses) * u64::from(u32::from(access_cycles) * rivals))
     }
 }
 
-/// Use of one port.
+/// A stretch of a handler's time.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Demand {
-    pub(crate) accesses: u32,
-    cycles: u32,
-    access_cycles: u32,
-}
-
-impl Demand {
-    #[inline]
-    fn new(accesses: u32, cycles: u32) -> Self {
-        Self { accesses, cycles, access_cycles: if accesses <= 1 { cycles } else { cycles.div_ceil(accesses) } }
-    }
-
-    /// Takes one of `parts`, in whole accesses.
-    #[inline]
-    fn take(&mut self, parts: u32) -> Self {
-        if parts == 1 || self.accesses == 0 {
-            return std::mem::take(self);
-        }
-        let accesses = self.accesses.div_ceil(parts);
-        let cycles = self.cycles.min(accesses * self.access_cycles);
-        (self.accesses, self.cycles) = (self.accesses - accesses, self.cycles - cycles);
-        Self { accesses, cycles, ..*self }
-    }
+    /// Its length on an idle device.
+    pub(crate) cycles: u32,
+    pub(crate) port_accesses: [u32; 3],
+    /// For which it holds its busiest bank. No other can hold it up for long.
+    pub(crate) bank_cycles: u32,
 }
 
 /// What is still to be played out of a slice.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Playout {
     pub(crate) steps: u32,
-    cycles: u32,
-    port: Demand,
-    /// Only its busiest bank can hold it up for long.
     pub(crate) bank: usize,
-    bank_demand: Demand,
+    left: Demand,
 }
 
 impl Playout {
     /// `None` if nothing in the slice can queue.
     #[inline]
-    pub(crate) fn new(usage: &Usage, busiest_bank: Option<(usize, u32)>, cores: u32) -> Option<Self> {
-        if usage.port_accesses == 0 && busiest_bank.is_none() {
+    pub(crate) fn new(
+        usage: &Usage,
+        busiest_bank: Option<(usize, u32)>,
+        port_cycles: [u8; 3],
+        cores: u32,
+    ) -> Option<Self> {
+        if usage.port_accesses == [0; 3] && busiest_bank.is_none() {
             return None;
         }
         let (bank, bank_cycles) = busiest_bank.unwrap_or_default();
-        // One step will do unless cores like this one could fill a port.
-        let port_steps =
-            if u64::from(usage.port_cycles) * u64::from(cores) > usage.cycles.into() { usage.port_accesses } else { 1 };
-        Some(Self {
-            steps: port_steps.max(bank_cycles / 4).clamp(1, MAX_STEPS),
-            cycles: usage.cycles,
-            port: Demand::new(usage.port_accesses, usage.port_cycles),
-            bank,
-            bank_demand: Demand::new(bank_cycles, bank_cycles),
-        })
+        // One step will do unless cores like this one could fill a channel.
+        let fills = |kind: &usize| {
+            u64::from(usage.port_accesses[*kind]) * u64::from(u32::from(port_cycles[*kind]) * cores)
+                > usage.cycles.into()
+        };
+        let steps = (0..3).filter(fills).map(|kind| usage.port_accesses[kind]).fold(bank_cycles / 4, u32::max);
+        let left = Demand { cycles: usage.cycles, port_accesses: usage.port_accesses, bank_cycles };
+        Some(Self { steps: steps.clamp(1, MAX_STEPS), bank, left })
     }
 
-    /// The next step's length on an idle device, and its demands on the port and the bank.
+    /// Takes the next step.
     #[inline]
-    pub(crate) fn step(&mut self) -> (u32, Demand, Demand) {
-        let parts = self.steps;
-        let cycles = if parts == 1 { self.cycles } else { self.cycles / parts };
-        (self.steps, self.cycles) = (parts - 1, self.cycles - cycles);
-        (cycles, self.port.take(parts), self.bank_demand.take(parts))
+    pub(crate) fn step(&mut self) -> Demand {
+        let (parts, left) = (self.steps, &mut self.left);
+        self.steps -= 1;
+        if parts == 1 {
+            return *left;
+        }
+        let take = |left: &mut u32| {
+            let part = left.div_ceil(parts);
+            *left -= part;
+            part
+        };
+        Demand {
+            cycles: take(&mut left.cycles),
+            port_accesses: left.port_accesses.each_mut().map(take),
+            bank_cycles: take(&mut left.bank_cycles),
+        }
     }
 }
 

@@ -65,9 +65,10 @@ impl Sim<'_> {
         let beats = dma.beats(job.packet.size);
         cluster.l1.beats += u64::from(beats);
         let chosen = self.now.max(job.arrival + u64::from(timing.inbound_cycles + beats));
+        let read = dma.occupy(chosen.max(self.packet_port_free_at), beats);
+        self.packet_port_free_at = chosen.max(self.packet_port_free_at) + u64::from(beats);
         // On a slow link, it is the packet's last byte that the copy has to wait for.
-        let copied = dma.occupy(chosen, beats).max(job.arrival + self.wire.cycles(job.packet.size))
-            + u64::from(timing.copy_cycles);
+        let copied = read.max(job.arrival + self.wire.cycles(job.packet.size)) + u64::from(timing.copy_cycles);
         let slot = &mut self.slots[index];
         slot.clock = copied.max(chosen + u64::from(timing.decision_cycles));
         slot.run.assign(ticket);

@@ -11,6 +11,8 @@ const NONE: u32 = u32::MAX;
 pub(crate) struct Command {
     pub(crate) transfer: Transfer,
     pub(crate) handle: u32,
+    /// It reaches its engine this long after its call. It is queued at the call, and the delay added at its end.
+    issue_cycles: u32,
     /// The command behind it in its lane.
     next: u32,
     order: u64,
@@ -20,8 +22,8 @@ pub(crate) struct Command {
 
 impl Command {
     #[inline]
-    pub(crate) fn new(transfer: Transfer, handle: u32) -> Self {
-        Self { transfer, handle, next: NONE, order: 0, ends: u64::MAX }
+    pub(crate) fn new(transfer: Transfer, handle: u32, issue_cycles: u32) -> Self {
+        Self { transfer, handle, issue_cycles, next: NONE, order: 0, ends: u64::MAX }
     }
 }
 
@@ -112,9 +114,8 @@ impl Engine {
             self.queued -= 1;
         }
         self.arbiter.served(lane, commands.get(self.lanes[lane].0 as usize).map(|command| command.order));
-        // A command reaches its engine when its core has finished issuing it; that delay is added here, at the end.
         let beats = self.beats(bytes);
-        let arrives = self.occupy(now, beats) + u64::from(self.timing.issue_cycles + self.timing.latency_cycles);
+        let arrives = self.occupy(now, beats) + u64::from(commands[index].issue_cycles + self.timing.latency_cycles);
         Granted { command: index, bytes, beats, packet_bytes, arrives }
     }
 }

@@ -92,37 +92,44 @@ impl Sim<'_> {
         self.spend(index, &usage, bank);
     }
 
-    /// Moves the slot's clock over `usage`, or over the first step of it.
+    /// Moves the slot's clock over `usage`, or leaves that to be played out.
     #[inline]
     pub(crate) fn spend(&mut self, index: usize, usage: &Usage, busiest_bank: Option<(usize, u32)>) {
         let slot = &mut self.slots[index];
-        match Playout::new(usage, busiest_bank, self.cores.len() as u32) {
+        match Playout::new(usage, busiest_bank, self.device.l2_port, self.cores.len() as u32) {
             None => slot.clock += u64::from(usage.cycles),
             Some(playout) => {
                 slot.playout = playout;
-                self.step(index);
+                // A place in a queue can only be taken now: taken ahead, it would hold up those that come sooner.
+                if slot.clock <= self.now {
+                    self.step(index);
+                }
             }
         }
     }
 
     fn step(&mut self, index: usize) {
-        let slot = &mut self.slots[index];
-        let (cycles, port, bank) = slot.playout.step();
-        let ports = [
-            (Stall::L2, &mut self.l2_port, port, self.cores.len() as u32),
-            (Stall::L1, &mut self.clusters[slot.cluster].banks[slot.playout.bank], bank, self.device.cores_per_cluster),
-        ];
-        for (stall, port, demand, cores) in ports {
-            if demand.accesses > 0 {
-                let wait_cycles = port.reserve(slot.clock, demand, cores - 1);
-                slot.clock += wait_cycles;
-                // A lock call's time is all counted as that.
-                if slot.call.is_none() {
-                    self.nic.stall(&slot.run, stall, wait_cycles);
-                }
-            }
+        let (slot, device) = (&mut self.slots[index], self.device);
+        let demand = slot.playout.step();
+        let (rivals, [_, stores, atomics]) = (self.cores.len() as u32 - 1, demand.port_accesses);
+        // Atomics travel as writes, so a store waits behind them, though it takes none of their time.
+        let behind_atomics =
+            if atomics > 0 { 0 } else { self.l2_port[2].wait(slot.clock, stores, device.l2_port[2], rivals) };
+        let (mut port_wait, mut bank_wait) = (behind_atomics, 0);
+        for kind in (0..3).filter(|&kind| demand.port_accesses[kind] > 0) {
+            port_wait +=
+                self.l2_port[kind].reserve(slot.clock, demand.port_accesses[kind], device.l2_port[kind], rivals);
         }
-        slot.clock += u64::from(cycles);
+        if demand.bank_cycles > 0 {
+            let bank = &mut self.clusters[slot.cluster].banks[slot.playout.bank];
+            bank_wait = bank.reserve(slot.clock, demand.bank_cycles, 1, device.cores_per_cluster - 1);
+        }
+        slot.clock += u64::from(demand.cycles) + port_wait + bank_wait;
+        // A lock call's time is all counted as that.
+        if port_wait + bank_wait > 0 && slot.call.is_none() {
+            self.nic.stall(&slot.run, Stall::L2, port_wait);
+            self.nic.stall(&slot.run, Stall::L1, bank_wait);
+        }
     }
 
     /// Adds what DMA into and out of L1 has cost the slot's accesses there, and says whether that was anything.

@@ -42,7 +42,7 @@ impl Sim<'_> {
         let Some(free) = used.iter().position(|command| command.ends <= now).or(unused) else {
             return self.wait_for_room(index);
         };
-        let slot = &mut self.slots[index];
+        let (is_first, slot) = (used.is_empty(), &mut self.slots[index]);
         slot.commands = slot.commands.max(free + 1);
         let transfer = match self.software_fragmenter {
             Some(fragmenter) => slot.transfer.split_off(fragmenter),
@@ -55,8 +55,10 @@ impl Sim<'_> {
             Route::Local => LOCAL + slot.cluster,
         };
         let (command, tenant) = (index * COMMANDS + free, slot.run.job.tenant());
-        self.commands[command] = Command::new(transfer, slot.handle);
-        slot.clock += u64::from(self.engines[engine].timing.issue_cycles);
+        let setup_cycles = if is_first && engine < LOCAL { self.device.calls.setup_cycles } else { 0 };
+        let issue_cycles = setup_cycles + self.engines[engine].timing.issue_cycles;
+        self.commands[command] = Command::new(transfer, slot.handle, issue_cycles);
+        slot.clock += u64::from(issue_cycles);
         let is_last = slot.transfer.is_done();
         self.engines[engine].submit(self.lane_of[tenant].into(), command, &mut self.commands);
         self.nic.set_waiting(tenant, resource_of(engine), true, now);

@@ -52,7 +52,10 @@ pub(crate) struct Sim<'a> {
     pub(crate) just_freed: usize,
     pub(crate) clusters: Vec<Cluster>,
     pub(crate) programs: Vec<Code>,
-    pub(crate) l2_port: Port,
+    /// Loads, stores and atomics each have a channel of their own.
+    pub(crate) l2_port: [Port; 3],
+    /// When the packet memory can begin another copy to a cluster.
+    pub(crate) packet_port_free_at: u64,
     pub(crate) engines: Vec<Engine>,
     pub(crate) commands: Vec<Command>,
     pub(crate) wire: Wire,
@@ -113,7 +116,6 @@ fn timing(device: &Device, record_fetches: bool) -> Timing {
         l1_amo_bank: device.l1_atomic_bank_cycles,
         remote_l1: device.remote_l1,
         l2: device.l2,
-        l2_port: device.l2_port,
         l2_packet: device.l2_packet,
         record_fetches,
     }
@@ -169,7 +171,8 @@ impl<'a> Sim<'a> {
             cores: vec![Core::default(); device.cores() as usize],
             just_freed: usize::MAX,
             programs: lines.into_iter().enumerate().map(code).collect(),
-            l2_port: Port::default(),
+            l2_port: Default::default(),
+            packet_port_free_at: 0,
             commands: vec![Command::default(); slots.len() * COMMANDS],
             wire: Wire::new(device),
             software_fragmenter: (policy.fragment_in == FragmentIn::Software).then(|| Fragmenter::new(policy.fragment)),

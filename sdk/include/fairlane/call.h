@@ -32,6 +32,14 @@ FAIRLANE_INLINE uint32_t fairlane_call1(uint32_t number, uint32_t first)
     return a7;
 }
 
+/* A handle goes in a6, so that a loop of commands and waits can leave the commands' arguments where they are. */
+FAIRLANE_INLINE uint32_t fairlane_call_handle(uint32_t number, uint32_t handle)
+{
+    register uint32_t a6 __asm__("a6") = handle, a7 __asm__("a7") = number;
+    __asm__ volatile("ecall" : "+r"(a7) : "r"(a6) : "memory");
+    return a7;
+}
+
 FAIRLANE_INLINE uint32_t fairlane_call2(uint32_t number, uint32_t first, uint32_t second)
 {
     register uint32_t a0 __asm__("a0") = first, a1 __asm__("a1") = second, a7 __asm__("a7") = number;

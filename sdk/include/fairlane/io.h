@@ -56,13 +56,13 @@ FAIRLANE_INLINE int spin_write_to_host(uint64_t host_addr, uint64_t data, spin_c
 
 FAIRLANE_INLINE int spin_cmd_wait(spin_cmd_t handle)
 {
-    fairlane_call1(FAIRLANE_WAIT, handle);
+    fairlane_call_handle(FAIRLANE_WAIT, handle);
     return SPIN_OK;
 }
 
 FAIRLANE_INLINE int spin_cmd_test(spin_cmd_t handle, bool *completed)
 {
-    *completed = fairlane_call1(FAIRLANE_TEST, handle);
+    *completed = fairlane_call_handle(FAIRLANE_TEST, handle);
     return SPIN_OK;
 }
 
@@ -82,7 +82,7 @@ FAIRLANE_INLINE int spin_dma_wait(spin_dma_t handle)
 
 FAIRLANE_INLINE int spin_dma_test(spin_dma_t handle, uint32_t *completed)
 {
-    *completed = fairlane_call1(FAIRLANE_TEST, handle);
+    *completed = fairlane_call_handle(FAIRLANE_TEST, handle);
     return SPIN_OK;
 }
 

@@ -12,6 +12,7 @@ use crate::interpret::{History, Seen};
 use crate::isa::{Op, Width};
 use crate::layout::{REGION_SHIFT, Region};
 use crate::memory::{OWN_SCRATCHPAD, Window};
+use crate::meter;
 use crate::program::Code;
 use crate::timing::{Access, Charge, Class};
 
@@ -114,6 +115,7 @@ impl Translator<'_> {
         path.meter += charge.meter;
         path.port += charge.port;
         if site.bank_cycles > 0 && class_of(window) == Class::L1 {
+            path.meter += meter::cycles(site.bank_stall_cycles.into());
             let address = self.builder.ins().iadd_imm_s(base, i64::from(instruction.imm));
             let first_bank = if usize::from(window) == Region::Packet.index() {
                 self.builder.ins().uload8(I32, STATE, self.hart, field(window, offset_of!(Window, first_bank)))
@@ -208,6 +210,9 @@ impl Translator<'_> {
             let in_l1 = self.builder.ins().icmp_imm_u(IntCC::Equal, class, Class::L1 as i64);
             let (some, none) = (self.constant(site.bank_cycles.into()), self.constant(0));
             let cycles = self.builder.ins().select(in_l1, some, none);
+            let stalls = self.builder.ins().uextend(I64, in_l1);
+            let stall = self.builder.ins().imul_imm_s(stalls, meter::cycles(site.bank_stall_cycles.into()));
+            self.add_to(self.meter, stall);
             self.hold_bank(address, first_bank, cycles);
         }
         let host = self.builder.ins().load(I64, STATE, window, field(0, offset_of!(Window, host)));

@@ -25,7 +25,6 @@ pub fn timing() -> Timing {
         l1_amo_bank: 2,
         remote_l1: [22, 23, 24],
         l2: [20, 21, 26],
-        l2_port: [2, 3, 10],
         l2_packet: [17, 18, 19],
         record_fetches: true,
     }

@@ -42,7 +42,7 @@ impl Call {
     /// The call that `hart` has just made.
     #[inline]
     pub fn of(hart: &Hart) -> Self {
-        let &[a0, a1, a2, a3, .., number] = hart.arguments();
+        let &[a0, a1, a2, a3, .., a6, number] = hart.arguments();
         let wide = |low, high| u64::from(high) << 32 | u64::from(low);
         match number {
             1 => Self::Send { address: a0, bytes: a1 },
@@ -51,8 +51,8 @@ impl Call {
             4 => Self::DmaFromHost { host: wide(a0, a1), address: a2, bytes: a3 },
             5 => Self::WriteToHost { host: wide(a0, a1), data: wide(a2, a3) },
             6 => Self::Dma { from: a0, to: a1, bytes: a2 },
-            7 => Self::Wait { command: a0 },
-            8 => Self::Test { command: a0 },
+            7 => Self::Wait { command: a6 },
+            8 => Self::Test { command: a6 },
             9 => Self::Lock { lock: a0 },
             10 => Self::TryLock { lock: a0 },
             11 => Self::Unlock { lock: a0 },

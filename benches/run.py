@@ -1,0 +1,177 @@
+"""Times the simulator, and its peers in the same run. Start it with scripts/bench."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+HERE = Path(__file__).resolve().parent
+# Measured on another machine, a 2.6 GHz EPYC, with Verilator 5.052: not in this run.
+RTL_CYCLES_PER_SECOND = 670
+WORKLOADS = ["aggregate", "reduce", "histogram", "filter", "host-write", "host-read"]
+KERNEL_PACKET_BYTES = 8192
+
+Command = Sequence[str | Path]
+
+
+class Timed(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+class Bench:
+    def __init__(self, fairlane: Path, folder: Path, repeats: int) -> None:
+        self.fairlane, self.folder, self.repeats = fairlane, folder, repeats
+        self.scenarios = 0
+
+    def time(self, *commands: Command) -> list[Timed]:
+        """Each command's best whole-process time. They take turns, so that a slow spell hits all alike."""
+        rounds = [[once(command) for command in commands] for _ in range(self.repeats)]
+        return [min(runs) for runs in zip(*rounds, strict=True)]
+
+    def sim(self, scenario: str, *flags: str | Path) -> Command:
+        self.scenarios += 1
+        path = self.folder / f"{self.scenarios}.toml"
+        path.write_text(scenario)
+        return [self.fairlane, "sim", path, *flags]
+
+    def plain(self, kernel: Path, packets: int, *compiler: str) -> Path:
+        """The kernel as a plain program."""
+        program = self.folder / compiler[0]
+        sizes = [f"-DPACKETS={packets}", f"-DSIZE={KERNEL_PACKET_BYTES}"]
+        sources = [kernel, HERE / "host/driver.c"]
+        subprocess.run([*compiler, "-O2", *sizes, "-I", HERE / "host", *sources, "-o", program], check=True)
+        return program
+
+
+def once(command: Command) -> Timed:
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Timed(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def report(command: Command) -> dict[str, Any]:
+    """Runs a simulation for its figures. A fault would make its time meaningless."""
+    found: dict[str, Any] = json.loads(subprocess.run([*command, "--json", "-"], capture_output=True, check=True).stdout)
+    assert not any(tenant["events"] for tenant in found["tenants"].values()), command
+    return found
+
+
+def completed(found: dict[str, Any]) -> int:
+    return sum(tenant["packets"]["completed"] for tenant in found["tenants"].values())
+
+
+def row(cells: Iterable[object]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(columns)
+    print("|---" + "|--:" * (len(columns) - 1) + "|")
+
+
+def kernels(bench: Bench) -> None:
+    columns = ["Instructions", "Native", "qemu", "JIT", "Interpreter", "JIT ÷ native", "JIT ÷ qemu", "Mcycles/s"]
+    heading("Long kernels on all 32 cores, in µs of wall time a packet:", "Kernel", *columns, "kpackets/s")
+    ratios = []
+    for kernel in sorted((HERE / "kernels").glob("*.c")):
+        scenario = f"""policy.overflow = "pause"
+            tenants.a.kernel = {json.dumps(str(kernel))}
+            traffic = [{{ size = {KERNEL_PACKET_BYTES}, packets = %d }}]"""
+        instructions = report(bench.sim(scenario % 100))["tenants"]["a"]["instructions"] // 100
+        packets = 3_000_000_000 // instructions
+        native = bench.plain(kernel, packets, "cc", "-fno-tree-vectorize")
+        cross = ["riscv64-unknown-elf-gcc", "-march=rv32imac", "-mabi=ilp32", "-ffreestanding", "-nostdlib", "-mno-relax"]
+        qemu: Command = ["qemu-riscv32", bench.plain(kernel, packets, *cross)]
+        jit = bench.sim(scenario % packets)
+        timed = bench.time([native], qemu, jit, bench.sim(scenario % (packets // 200), "--interpret"))
+        each = [1e6 * run.seconds / count for run, count in zip(timed, [packets] * 3 + [packets // 200], strict=True)]
+        ratios.append((each[2] / each[0], each[2] / each[1]))
+        speeds = [f"{report(jit)['cycles'] / timed[2].seconds / 1e6:.0f}", f"{1000 / each[2]:.0f}"]
+        times = [f"{time:.1f}" for time in each]
+        row([f"`{kernel.stem}`", f"{instructions:,}", *times, *(f"{ratio:.2f}" for ratio in ratios[-1]), *speeds])
+    means = [f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)]
+    row(["Geometric mean", *[""] * 5, *means, "", ""])
+
+
+def workloads(bench: Bench) -> None:
+    title = f"The paper's workloads at 400 Gbit/s, against the RTL's {RTL_CYCLES_PER_SECOND} cycles/s from another machine:"
+    heading(title, "Kernel", "Bytes", "Mcycles/s", "Mpackets/s", "× RTL")
+    ratios = []
+    for name in WORKLOADS:
+        for size, duration in [(64, "4ms"), (512, "16ms"), (1024, "24ms")]:
+            scenario = f"""run.duration = "{duration}"
+                tenants.a.kernel = "builtin:{name}"
+                traffic = [{{ size = {size} }}]"""
+            command = bench.sim(scenario)
+            found, seconds = report(command), bench.time(command)[0].seconds
+            ratios.append(found["cycles"] / seconds / RTL_CYCLES_PER_SECOND)
+            speeds = [f"{amount / seconds / 1e6:.1f}" for amount in (found["cycles"], completed(found))]
+            row([f"`{name}`", size, *speeds, f"{ratios[-1]:,.0f}"])
+    row(["Geometric mean", "", "", "", f"{geometric_mean(ratios):,.0f}"])
+
+
+def tenants(bench: Bench) -> None:
+    heading("Many tenants under `fair`, with the same packets:", "Kernel and size", "2 tenants", "1,024", "Ratio")
+    for name, size, packets in [("aggregate", 64, 1 << 22), ("echo", 256, 1 << 22), ("reduce", 512, 1 << 20)]:
+
+        def scenario(count: int, name: str = name, size: int = size, packets: int = packets) -> str:
+            listed = "".join(f'tenants.t{number}.kernel = "builtin:{name}"\n' for number in range(count))
+            source = f'size = {size}, rate = "{400 / count} Gbit/s", packets = {packets // count}'
+            return f'policy.overflow = "pause"\n{listed}traffic = [{{ {source} }}]'
+
+        few, many = (run.seconds for run in bench.time(bench.sim(scenario(2)), bench.sim(scenario(1024))))
+        row([f"`{name}`, {size}", f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.2f}"])
+
+
+def start(bench: Bench) -> None:
+    heading("One packet, from start to exit:", "Kernel", "Time")
+    for label, kernel in [("Stock", "builtin:echo"), ("C, compiled before", str(HERE / "kernels/crc32.c"))]:
+        command = bench.sim(f"tenants.a.kernel = {json.dumps(kernel)}\ntraffic = [{{ packets = 1 }}]")
+        report(command)
+        row([label, f"{1000 * bench.time(command)[0].seconds:.1f} ms"])
+
+
+def length(bench: Bench) -> None:
+    heading("A run ten times as long:", "Traffic", "Packets", "Time", "Peak memory")
+    scenario = 'tenants.a = { kernel = "builtin:echo", match = {} }\ntraffic = [{ %s }]'
+    for label in ["Generated", "Captured"]:
+        for packets in [300_000, 3_000_000]:
+            source = f'size = {{ min = 64, max = 256 }}, rate = "100Gbit/s", packets = {packets}'
+            if label == "Captured":
+                once(bench.sim(scenario % source, "--egress-pcap", bench.folder / "in.pcap"))
+                source = 'pcap = "in.pcap"'
+            timed = bench.time(bench.sim(scenario % source))[0]
+            row([label, f"{packets:,}", f"{timed.seconds:.2f} s", f"{timed.peak_mib:.0f} MiB"])
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in [kernels, workloads, tenants, start, length]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fairlane", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    with tempfile.TemporaryDirectory() as folder:
+        for name in arguments.parts or PARTS:
+            PARTS[name](Bench(arguments.fairlane.resolve(), Path(folder), arguments.repeats))
+
+
+if __name__ == "__main__":
+    main()
