@@ -103,7 +103,7 @@ impl Fair {
         }
     }
 
-    /// The cores that an active queue holds beyond its cap; negative below it.
+    /// The cores that an active queue holds beyond its cap; -1 below it.
     #[inline]
     fn excess(&mut self, index: usize) -> i64 {
         let queue = &mut self.queues[index];
@@ -120,10 +120,7 @@ impl Fair {
 
     #[inline]
     fn key(&mut self, index: usize, now: u64) -> u64 {
-        // The first core beyond the cap costs no more than the cap itself: between queues that hover round their
-        // caps, the clocks alone decide.
-        let excess = self.excess(index);
-        let tolerances = if excess < 0 { 0 } else { excess.max(1).cast_unsigned() };
+        let tolerances = (self.excess(index) + 1).cast_unsigned();
         let queue = &self.queues[index];
         let class = if queue.is_under_floor() { 0 } else { ORDINARY };
         class | (queue.service(now) + tolerances * TOLERANCE_CYCLES * u64::from(queue.stride))

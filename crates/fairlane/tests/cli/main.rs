@@ -1,0 +1,14 @@
+//! The `fairlane` command, as a user runs it.
+
+mod accuracy;
+mod bad_input;
+mod captures;
+mod commands;
+mod conservation;
+mod faults;
+mod generators;
+mod io_sharing;
+mod messages;
+mod sdk;
+mod shares;
+mod support;
