@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use fairlane_kernel::{Kernel, LoadError};
+use fairlane_nic::Plan;
 use fairlane_scenario::{Error, FilePath, KernelSource, Result, Scenario, read_bounded};
 
 use crate::toolchain;
@@ -17,11 +18,28 @@ macro_rules! stock {
     };
 }
 
-const STOCK: [(&str, &[u8]); 9] =
-    stock!("empty", "spin", "echo", "aggregate", "reduce", "histogram", "filter", "host-write", "host-read");
+const STOCK: [(&str, &[u8]); 10] = stock!(
+    "empty",
+    "spin",
+    "echo",
+    "aggregate",
+    "reduce",
+    "histogram",
+    "filter",
+    "host-write",
+    "host-read",
+    "transfer"
+);
+
+/// Gets the scenario's kernels, and fits its tenants to its device.
+pub fn admit(mut scenario: Scenario) -> Result<(Scenario, Plan)> {
+    let plan = Plan::new(&scenario, load(&scenario)?)?;
+    plan.resolve(&mut scenario);
+    Ok((scenario, plan))
+}
 
 /// Tenants whose binaries are the same get the same `Rc`, and so share compiled code.
-pub fn load(scenario: &Scenario) -> Result<Vec<Rc<Kernel>>> {
+fn load(scenario: &Scenario) -> Result<Vec<Rc<Kernel>>> {
     let mut by_name: HashMap<(bool, PathBuf), Rc<Kernel>> = HashMap::new();
     let mut by_content: HashMap<blake3::Hash, Rc<Kernel>> = HashMap::new();
     let mut kernel_of = |source: &KernelSource| {

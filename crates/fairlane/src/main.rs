@@ -3,6 +3,7 @@
 mod commands;
 mod kernels;
 mod output;
+mod reproduce;
 mod toolchain;
 
 use std::process::ExitCode;
@@ -31,6 +32,8 @@ enum Command {
     Cc(commands::cc::Arguments),
     /// Write a scenario and a kernel to start from
     Init(commands::init::Arguments),
+    /// Run a paper's experiments, and print its values beside ours
+    Reproduce(commands::reproduce::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Cc(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Init(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+        Command::Reproduce(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         tell(&format!("error: {error}"));

@@ -28,6 +28,8 @@ const MAX_TARGETS: usize = 64;
 pub(crate) struct History {
     pub(crate) seen: Vec<Seen>,
     pub(crate) targets: FxHashMap<usize, Vec<u32>>,
+    /// How often each branch fell through, and how often it was taken.
+    ways: Vec<[u32; 2]>,
     /// Counts changes.
     pub(crate) version: u32,
     /// Whether generated code may write the stack.
@@ -36,7 +38,13 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn new(sites: usize) -> Self {
-        Self { seen: vec![Seen::Never; sites], targets: FxHashMap::default(), version: 0, reaches_stack: false }
+        Self {
+            seen: vec![Seen::Never; sites],
+            targets: FxHashMap::default(),
+            ways: vec![[0; 2]; sites],
+            version: 0,
+            reaches_stack: false,
+        }
     }
 
     #[inline]
@@ -48,6 +56,12 @@ impl History {
             let writes = site.instruction.access().is_some_and(|(access, _)| access != Access::Load);
             self.reaches_stack |= writes && [Seen::Anything, Seen::Window(Region::Stack.index() as u8)].contains(seen);
         }
+    }
+
+    /// Whether a branch is taken, if it goes the same way five times in six.
+    pub(crate) fn usual_way(&self, index: usize) -> Option<bool> {
+        let [through, taken] = self.ways[index].map(u64::from);
+        (through.max(taken) >= 5 * through.min(taken)).then_some(taken > through)
     }
 
     fn see_target(&mut self, index: usize, target: u32) {
@@ -107,6 +121,14 @@ fn step(code: &Code, history: &mut History, hart: &mut Hart, index: usize) -> Re
     let [a, b] = [instruction.rs1, instruction.rs2].map(|register| hart.registers[usize::from(register & 31)]);
     let mut next = pc + 2 * u32::from(instruction.halfwords);
     let (mut flow, mut seen) = (Flow::Next, Seen::Anything);
+    let jumps = match instruction.op {
+        Op::Branch(condition) => {
+            let taken = holds(condition, a, b);
+            history.ways[index][usize::from(taken)] = history.ways[index][usize::from(taken)].saturating_add(1);
+            taken
+        }
+        _ => true,
+    };
     let result = match instruction.op {
         Op::Lui => imm,
         Op::Auipc => pc.wrapping_add(imm),
@@ -117,7 +139,7 @@ fn step(code: &Code, history: &mut History, hart: &mut Hart, index: usize) -> Re
             }
             alu(op, a, b)
         }
-        Op::Branch(condition) if !holds(condition, a, b) => 0,
+        Op::Branch(_) if !jumps => 0,
         Op::Branch(_) | Op::Jal | Op::Jalr => {
             let indirect = instruction.op == Op::Jalr;
             let target = if indirect { a.wrapping_add(imm) & !1 } else { pc.wrapping_add(imm) };

@@ -132,6 +132,19 @@ impl Generator {
                     code.extend(body);
                     code.extend(words(&[immediate(0x67, 0, 0, RA, 0)]));
                 }
+                5 if !in_loop => {
+                    // A short loop that walks through memory, sometimes off its end.
+                    let (pointer, stride) = (self.pointer(), self.pick(&[1, 2, 4, 4, 8, -4i32 as u32]).cast_signed());
+                    let mut body = words(&[
+                        immediate(0x03, 2, self.data(), pointer, self.offset(4)),
+                        addi(pointer, pointer, stride),
+                    ]);
+                    (0..self.pick(&[0, 1, 4])).for_each(|_| body.extend(self.instruction()));
+                    code.extend(words(&[addi(COUNTER, 0, self.random.random_range(6..30))]));
+                    code.extend(&body);
+                    code.extend(words(&[addi(COUNTER, COUNTER, -1), branch(1, COUNTER, 0, -4 - body.len() as i32)]));
+                    code.extend(self.aim(pointer));
+                }
                 4 => {
                     // A computed jump to one of four instructions.
                     let rd = self.data();

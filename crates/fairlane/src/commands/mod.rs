@@ -3,6 +3,7 @@
 pub mod cc;
 pub mod check;
 pub mod init;
+pub mod reproduce;
 pub mod sim;
 
 use std::path::PathBuf;
@@ -22,14 +23,8 @@ struct ScenarioArguments {
 
 impl ScenarioArguments {
     fn load(&self) -> Result<(Scenario, Plan)> {
-        admit(Scenario::load(&self.scenario, &self.settings)?)
+        crate::kernels::admit(Scenario::load(&self.scenario, &self.settings)?)
     }
-}
-
-fn admit(mut scenario: Scenario) -> Result<(Scenario, Plan)> {
-    let plan = Plan::new(&scenario, crate::kernels::load(&scenario)?)?;
-    plan.resolve(&mut scenario);
-    Ok((scenario, plan))
 }
 
 fn warn(warnings: impl IntoIterator<Item = impl std::fmt::Display>) {

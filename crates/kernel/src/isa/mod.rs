@@ -133,6 +133,11 @@ impl Instruction {
         matches!(self.op, Op::LoadReserved | Op::StoreConditional | Op::Amo(_))
     }
 
+    /// The constant that it adds to a register in place, if that is what it does.
+    pub(crate) fn step(&self) -> Option<i32> {
+        (self.op == Op::Immediate(Alu::Add) && self.rd == self.rs1 && self.rd != 0).then_some(self.imm)
+    }
+
     /// Whether the next instruction in memory always runs next, in the same slice.
     pub(crate) fn is_sequential(&self) -> bool {
         !matches!(self.op, Op::Jal | Op::Jalr | Op::Branch(_) | Op::Ecall | Op::Illegal)

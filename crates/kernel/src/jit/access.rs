@@ -3,13 +3,14 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, condcodes::IntCC};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value, condcodes::IntCC};
 
+use super::trace::{Reach, reach_of};
 use super::translate::{Path, STATE, Translator};
 use super::{Exit, arithmetic};
 use crate::hart::{BANKS, Hart, NO_RESERVATION};
 use crate::interpret::{History, Seen};
-use crate::isa::{Op, Width};
+use crate::isa::{Instruction, Op, Width};
 use crate::layout::{REGION_SHIFT, Region};
 use crate::memory::{OWN_SCRATCHPAD, Window};
 use crate::meter;
@@ -19,24 +20,28 @@ use crate::timing::{Access, Charge, Class};
 /// For guest memory, which may be misaligned.
 const GUEST: MemFlagsData = MemFlagsData::new().with_notrap();
 
-/// A range of offsets from a register that has been checked, for aligned accesses of one width in one window.
+/// Accesses that are known to be allowed.
 #[derive(Clone)]
 pub(super) struct Checked {
-    pub(super) base: u8,
-    window: u8,
-    width: Width,
-    low: i32,
-    high: i32,
-    /// The host address of `low`.
+    reach: Reach,
+    /// The host address of the lowest.
     pointer: Value,
 }
 
 impl Checked {
-    fn covers(&self, base: u8, window: u8, width: Width, offset: i32) -> bool {
-        (self.base, self.window, self.width) == (base, window, width)
-            && (self.low..=self.high).contains(&offset)
-            && (offset - self.low).cast_unsigned().is_multiple_of(width.bytes())
+    /// Follows its register through `instruction`, and says whether it still holds.
+    pub(super) fn survives(&mut self, instruction: &Instruction) -> bool {
+        let moved = if instruction.rd == self.reach.base { instruction.step() } else { Some(0) };
+        moved.map(|step| (self.reach.low, self.reach.high) = (self.reach.low - step, self.reach.high - step)).is_some()
     }
+}
+
+/// The cost of the access at `index`, when it is aligned and in `window`.
+pub(super) fn fixed_charge(code: &Code, index: usize, window: u8) -> Charge {
+    let (site, class) = (&code.sites[index], class_of(window));
+    let mut charge = code.timing.charge(class, site.instruction.access().expect("only accesses have windows").0);
+    charge.meter += meter::cycles(if class == Class::L1 { site.bank_stall_cycles.into() } else { 0 });
+    charge
 }
 
 fn class_of(window: u8) -> Class {
@@ -55,9 +60,9 @@ impl Translator<'_> {
     /// Checks, charges and makes the access at `index`, and gives its result.
     pub(super) fn access(&mut self, index: usize, base: Value, operand: Value, path: &mut Path) -> Value {
         let instruction = self.code.sites[index].instruction;
-        let (pointer, offset) = match self.history.seen[index] {
-            Seen::Window(window) => self.locate_in(window, index, base, path),
-            _ => (self.locate_anywhere(index, base, path), 0),
+        let (pointer, offset) = match reach_of(self.code, self.history, index) {
+            Some(reach) => self.locate_in(reach, index, base, path),
+            None => (self.locate_anywhere(index, base, path), 0),
         };
         let ins = self.builder.ins();
         let old = match instruction.op {
@@ -101,21 +106,22 @@ impl Translator<'_> {
 
     /// The host address, as a pointer and an offset, of an access that has always been in `window`. Its cost is
     /// then a constant. A site only gets a window by succeeding there, so a store's window is writable.
-    fn locate_in(&mut self, window: u8, index: usize, base: Value, path: &mut Path) -> (Value, i32) {
-        let site = self.code.sites[index];
+    fn locate_in(&mut self, reach: Reach, index: usize, base: Value, path: &mut Path) -> (Value, i32) {
+        let (site, window) = (self.code.sites[index], reach.window);
         let instruction = site.instruction;
-        let (access, width) = instruction.access().expect("only accesses have windows");
-        let known = path.checked.iter().find(|checked| checked.covers(instruction.rs1, window, width, instruction.imm));
-        let checked = known.cloned().unwrap_or_else(|| {
-            let checked = self.check_run(window, index, base, path);
+        let covers = |checked: &&Checked| {
+            checked.reach.is_like(&reach) && (checked.reach.low..=checked.reach.high).contains(&reach.low)
+        };
+        let checked = path.checked.iter().find(covers).cloned().unwrap_or_else(|| {
+            let run = self.run_from(reach, index);
+            let checked = self.or_exit(Code::pc(index), Exit::Interpret, path, |this, out| this.check(run, out));
             path.checked.push(checked.clone());
             checked
         });
-        let charge = self.code.timing.charge(class_of(window), access);
+        let charge = fixed_charge(self.code, index, window);
         path.meter += charge.meter;
         path.port += charge.port;
         if site.bank_cycles > 0 && class_of(window) == Class::L1 {
-            path.meter += meter::cycles(site.bank_stall_cycles.into());
             let address = self.builder.ins().iadd_imm_s(base, i64::from(instruction.imm));
             let first_bank = if usize::from(window) == Region::Packet.index() {
                 self.builder.ins().uload8(I32, STATE, self.hart, field(window, offset_of!(Window, first_bank)))
@@ -125,29 +131,26 @@ impl Translator<'_> {
             let cycles = self.constant(site.bank_cycles.into());
             self.hold_bank(address, first_bank, cycles);
         }
-        (checked.pointer, instruction.imm - checked.low)
+        (checked.pointer, instruction.imm - checked.reach.low)
     }
 
-    /// Checks the access at `index` together with the like ones that follow it from the same register, by checking
-    /// the lowest and the highest.
-    fn check_run(&mut self, window: u8, index: usize, base: Value, path: &Path) -> Checked {
-        let first = self.code.sites[index].instruction;
-        let width = first.access().expect("only accesses have windows").1;
-        let (mut low, mut high, mut at) = (first.imm, first.imm, index);
+    /// Widens the access at `index` to the like ones that follow it before its register changes.
+    fn run_from(&self, mut reach: Reach, mut index: usize) -> Reach {
         loop {
-            let instruction = self.code.sites[at].instruction;
-            let alike = self.history.seen[at] == Seen::Window(window)
-                && instruction.rs1 == first.rs1
-                && instruction.access().is_some_and(|(_, its_width)| its_width == width)
-                && (instruction.imm - first.imm).cast_unsigned().is_multiple_of(width.bytes());
-            if alike {
-                (low, high) = (low.min(instruction.imm), high.max(instruction.imm));
+            if let Some(later) = reach_of(self.code, self.history, index).filter(|later| reach.is_like(later)) {
+                reach.extend(&later);
             }
-            at += usize::from(instruction.halfwords);
-            if !instruction.is_sequential() || instruction.rd == first.rs1 || !self.shape.continues_path(at) {
-                break;
+            let instruction = self.code.sites[index].instruction;
+            index += usize::from(instruction.halfwords);
+            if !instruction.is_sequential() || instruction.rd == reach.base || !self.shape.continues_path(index) {
+                return reach;
             }
         }
+    }
+
+    /// Checks all of `reach` by checking its ends, and goes to `otherwise` if they fail.
+    pub(super) fn check(&mut self, reach: Reach, otherwise: Block) -> Checked {
+        let (Reach { window, width, low, high, .. }, base) = (reach, self.read(reach.base));
         let (from_start, start) = if usize::from(window) == OWN_SCRATCHPAD {
             let start = self.builder.ins().load(I32, STATE, self.hart, field(window, offset_of!(Window, start)));
             (self.builder.ins().isub(base, start), 0)
@@ -167,10 +170,10 @@ impl Translator<'_> {
                 self.builder.ins().icmp(IntCC::UnsignedLessThan, unit, units)
             })
             .collect();
-        self.exit_unless(&inside, Code::pc(index), Exit::Interpret, path);
+        self.jump_unless(&inside, otherwise);
         let host = self.builder.ins().load(I64, STATE, self.hart, field(window, offset_of!(Window, host)));
         let offset = self.builder.ins().uextend(I64, offsets[0]);
-        Checked { base: first.rs1, window, width, low, high, pointer: self.builder.ins().iadd(host, offset) }
+        Checked { reach, pointer: self.builder.ins().iadd(host, offset) }
     }
 
     /// The host address of an access that may be anywhere, and misaligned: looks up its window and its cost.
@@ -190,7 +193,7 @@ impl Translator<'_> {
         if site.instruction.is_atomic() {
             allowed.push(self.builder.ins().icmp_imm_u(IntCC::Equal, in_word, 0));
         }
-        self.exit_unless(&allowed, Code::pc(index), Exit::Interpret, path);
+        self.or_exit(Code::pc(index), Exit::Interpret, path, |this, out| this.jump_unless(&allowed, out));
 
         let class = self.builder.ins().uload8(I64, STATE, window, field(0, offset_of!(Window, class)));
         let charges = self.element(class, size_of::<[Charge; 4]>());

@@ -10,6 +10,7 @@ mod arithmetic;
 #[allow(unsafe_code)]
 mod executable;
 mod shape;
+mod trace;
 mod translate;
 
 pub(crate) use executable::Unit;

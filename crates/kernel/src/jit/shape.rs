@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::trace::Trace;
 use crate::interpret::{History, Seen};
 use crate::isa::Op;
 use crate::liveness;
@@ -21,6 +22,8 @@ pub(super) struct Member {
 pub(crate) struct Shape {
     pub(super) entry: usize,
     pub(super) members: FxHashMap<usize, Member>,
+    /// By the head of each loop that has one.
+    pub(super) traces: FxHashMap<usize, Trace>,
     /// Registers that any member reads or writes.
     pub(super) named: u32,
 }
@@ -28,7 +31,7 @@ pub(crate) struct Shape {
 impl Shape {
     /// Covers what has been seen to run from `entry`, calls and returns included, up to the next `ecall`.
     pub(crate) fn new(code: &Code, history: &History, entry: usize) -> Self {
-        let mut shape = Self { entry, members: FxHashMap::default(), named: 0 };
+        let mut shape = Self { entry, members: FxHashMap::default(), traces: FxHashMap::default(), named: 0 };
         let mut edges = std::collections::VecDeque::from([entry]);
         while let Some(index) = edges.pop_front() {
             if let Some(member) = shape.members.get_mut(&index) {
@@ -54,11 +57,36 @@ impl Shape {
                 }
             }
         }
+        shape.find_traces(code, history);
         shape
     }
 
+    fn find_traces(&mut self, code: &Code, history: &History) {
+        let mut heads: Vec<_> =
+            self.members.iter().filter(|(_, member)| member.predecessors > 1).map(|(&index, _)| index).collect();
+        heads.sort_unstable();
+        for head in heads {
+            let Some(trace) = Trace::find(code, history, head, |index| self.members.contains_key(&index)) else {
+                continue;
+            };
+            // Each copy of a branch leads to the side that leaves the trace, so paths join there.
+            for &(index, taken) in
+                trace.steps.iter().filter(|step| matches!(code.sites[step.0].instruction.op, Op::Branch(_)))
+            {
+                self.members
+                    .entry(successors(code, history, index)[usize::from(taken)])
+                    .and_modify(|side| side.predecessors += 1);
+            }
+            self.traces.insert(head, trace);
+            if self.len() > 2 * MAX_SITES {
+                break;
+            }
+        }
+    }
+
+    /// The instructions that will be compiled.
     pub(crate) fn len(&self) -> usize {
-        self.members.len()
+        self.members.len() + self.traces.values().map(|trace| trace.copies * trace.steps.len()).sum::<usize>()
     }
 
     /// Whether `index` is a member that only one edge leads to.

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::access::Checked;
 use super::shape::{Shape, is_compilable};
+use super::trace::Trace;
 use super::{Exit, arithmetic};
 use crate::interpret::History;
 use crate::isa::{Condition, Op};
@@ -122,25 +123,41 @@ impl Translator<'_> {
         self.builder.def_var(variable, new);
     }
 
-    fn write(&mut self, register: u8, value: Value, path: &mut Path) {
-        if register != 0 {
-            self.builder.def_var(self.registers[usize::from(register)], value);
-            path.dirty |= 1 << register;
-            path.checked.retain(|checked| checked.base != register);
+    /// Writes the code for `edge` and for all that only it leads to, leaving branches' other sides for later.
+    fn follow(&mut self, mut edge: Edge, mut path: Path) {
+        while let Some(next) = self.arrive(edge, &mut path).and_then(|index| self.instruction(index, false, &mut path))
+        {
+            edge = next;
         }
     }
 
-    /// Writes the code for `edge` and for all that only it leads to, leaving branches' other sides for later.
-    fn follow(&mut self, mut edge: Edge, mut path: Path) {
-        while let Some(next) = self.arrive(edge, &mut path).and_then(|index| self.instruction(index, &mut path)) {
-            edge = next;
+    /// Writes all copies of a loop's trace, behind a guard, and opens a block for the turns that fail that.
+    fn unroll(&mut self, trace: &Trace, mut path: Path) {
+        let one_turn = self.builder.create_block();
+        let meter = self.builder.use_var(self.meter);
+        let funded = self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, meter, -trace.charge);
+        self.jump_unless(&[funded], one_turn);
+        for &reach in &trace.reaches {
+            path.checked.push(self.check(reach, one_turn));
         }
+        let mut edge = None;
+        for &(index, taken) in trace.steps.iter().cycle().take(trace.copies * trace.steps.len()) {
+            if let Some(Edge::Taken { from, .. }) = edge {
+                path.meter += self.code.timing.taken(&self.code.sites[from], &self.code.sites[index]);
+            }
+            edge = self.instruction(index, taken, &mut path);
+        }
+        self.follow(edge.expect("a trace ends with a jump to its head"), path);
+        self.builder.switch_to_block(one_turn);
     }
 
     /// Takes `edge`, and gives the site at its end if this path goes on there.
     fn arrive(&mut self, edge: Edge, path: &mut Path) -> Option<usize> {
         let (index, checkpoint) = match edge {
-            Edge::Join(index) => return Some(index),
+            Edge::Join(index) => {
+                self.shape.traces.get(&index).into_iter().for_each(|trace| self.unroll(trace, path.clone()));
+                return Some(index);
+            }
             Edge::Next(index) => (index, false),
             Edge::Taken { from, to } => {
                 let site = &self.code.sites[from];
@@ -168,15 +185,16 @@ impl Translator<'_> {
         if checkpoint {
             let meter = self.builder.use_var(self.meter);
             let funded = self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, meter, 0);
-            self.exit_unless(&[funded], pc, Exit::Checkpoint, path);
+            self.or_exit(pc, Exit::Checkpoint, path, |this, out| this.jump_unless(&[funded], out));
         }
         let Some(join) = join else { return Some(index) };
         self.builder.ins().jump(join, &[]);
         None
     }
 
-    /// Writes the code for one site, and gives the edge that this path takes from it.
-    fn instruction(&mut self, index: usize, path: &mut Path) -> Option<Edge> {
+    /// Writes the code for one site, and gives the edge that this path takes from it: at a branch, the taken
+    /// one if it `jumps`.
+    fn instruction(&mut self, index: usize, jumps: bool, path: &mut Path) -> Option<Edge> {
         let instruction = self.code.sites[index].instruction;
         let (pc, imm) = (Code::pc(index), instruction.imm.cast_unsigned());
         let next = index + usize::from(instruction.halfwords);
@@ -207,9 +225,17 @@ impl Translator<'_> {
                 let holds = self.builder.ins().icmp(condition_code(condition), a, b);
                 let (yes, no) = (self.builder.create_block(), self.builder.create_block());
                 self.builder.ins().brif(holds, yes, &[], no, &[]);
-                self.unwritten.push((yes, taken.expect("members jump within the code"), path.clone()));
-                self.builder.switch_to_block(no);
-                Some(Edge::Next(next))
+                let mut sides = [(no, Edge::Next(next)), (yes, taken.expect("members jump within the code"))];
+                sides.rotate_left(jumps.into());
+                let [(block, edge), other] = sides;
+                if self.history.usual_way(index) == Some(jumps)
+                    && self.shape.traces.values().any(|trace| trace.steps.contains(&(index, jumps)))
+                {
+                    self.builder.set_cold_block(other.0);
+                }
+                self.unwritten.push((other.0, other.1, path.clone()));
+                self.builder.switch_to_block(block);
+                Some(edge)
             }
             Op::Ecall => self.exit(Code::pc(next), Exit::Call, path),
             _ => Some(Edge::Next(next)),
@@ -240,7 +266,11 @@ impl Translator<'_> {
     /// Gives an instruction that can no longer fail its result, its fixed cost and its fetch.
     fn complete(&mut self, index: usize, result: Value, path: &mut Path) {
         let site = &self.code.sites[index];
-        self.write(site.instruction.rd, result, path);
+        if let rd @ 1.. = site.instruction.rd {
+            self.builder.def_var(self.registers[usize::from(rd)], result);
+            path.dirty |= 1 << rd;
+            path.checked.retain_mut(|checked| checked.survives(&site.instruction));
+        }
         path.meter += site.charge();
         if self.code.timing.record_fetches {
             let (first, last) = self.code.timing.lines(index, &site.instruction);
@@ -277,20 +307,31 @@ impl Translator<'_> {
         self.record_lines(path);
     }
 
-    /// Leaves the unit at `pc` unless all `conditions` hold.
-    pub(super) fn exit_unless(&mut self, conditions: &[Value], pc: u32, exit: Exit, path: &Path) {
-        let (out, mut onward) = (self.builder.create_block(), None);
+    /// Goes to `otherwise` unless all `conditions` hold.
+    pub(super) fn jump_unless(&mut self, conditions: &[Value], otherwise: Block) {
         for &condition in conditions {
-            if let Some(block) = onward {
-                self.builder.switch_to_block(block);
-            }
-            let block = *onward.insert(self.builder.create_block());
-            self.builder.ins().brif(condition, block, &[], out, &[]);
+            let onward = self.builder.create_block();
+            self.builder.ins().brif(condition, onward, &[], otherwise, &[]);
+            self.builder.switch_to_block(onward);
         }
+    }
+
+    /// Writes `checks`, which are given a block that leaves the unit at `pc`.
+    pub(super) fn or_exit<T>(
+        &mut self,
+        pc: u32,
+        exit: Exit,
+        path: &Path,
+        checks: impl FnOnce(&mut Self, Block) -> T,
+    ) -> T {
+        let (out, onward) = (self.builder.create_block(), self.builder.create_block());
+        let result = checks(self, out);
+        self.builder.ins().jump(onward, &[]);
         self.builder.set_cold_block(out);
         self.builder.switch_to_block(out);
         self.exit::<()>(pc, exit, &mut path.clone());
-        self.builder.switch_to_block(onward.expect("there is a condition"));
+        self.builder.switch_to_block(onward);
+        result
     }
 
     /// Stores the state and returns. The path ends here, so there is nothing to go on with.

@@ -1,0 +1,50 @@
+//! `fairlane reproduce`.
+
+use std::path::PathBuf;
+
+use fairlane_scenario::{Error, Result};
+
+use crate::output::{self, Output};
+use crate::reproduce::{Paper, Reproduction};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Whose experiments to run
+    #[arg(value_enum)]
+    paper: Paper,
+    /// Run only this figure's
+    #[arg(long, value_name = "N")]
+    figure: Option<String>,
+    /// Write the results as JSON; with no FILE or with `-`, to standard output in place of the tables
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    json: Option<PathBuf>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let all = self.paper.experiments();
+        // "12" chooses 12a and 12b.
+        let is_chosen = |name: &str| {
+            self.figure
+                .as_ref()
+                .is_none_or(|wanted| [name, name.trim_end_matches(['a', 'b'])].contains(&wanted.as_str()))
+        };
+        let chosen: Vec<_> = all.iter().filter(|experiment| is_chosen(experiment.figure)).collect();
+        if chosen.is_empty() {
+            let names: Vec<_> = all.iter().map(|experiment| experiment.figure).collect();
+            return Err(Error::new(format!("there is no experiment for figure {}", self.figure.unwrap_or_default()))
+                .remedy(format!("choose from: {}", names.join(", "))));
+        }
+        let json = self.json.as_deref().map(Output::create).transpose()?;
+        let results = Reproduction {
+            paper: self.paper,
+            figures: chosen.iter().map(|experiment| experiment.run()).collect::<Result<_>>()?,
+        };
+        json.map_or(Ok(()), |out| out.fill(|out| output::json(out, &results))?.commit())?;
+        if self.json.as_deref().is_some_and(output::is_standard_output) {
+            Ok(())
+        } else {
+            output::print(&results.to_string())
+        }
+    }
+}

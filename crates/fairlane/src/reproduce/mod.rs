@@ -1,0 +1,145 @@
+//! Papers' experiments: built-in scenarios, and what each paper's text says of their results.
+
+mod osmosis;
+mod trial;
+
+use std::fmt;
+
+use fairlane_report::table;
+use fairlane_scenario::Result;
+use serde::Serialize;
+use serde_json::Value;
+
+use trial::Lab;
+
+#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Paper {
+    /// OSMOSIS: multi-tenancy on a SmartNIC's cores, DMA and egress
+    Osmosis,
+}
+
+impl Paper {
+    pub fn experiments(self) -> &'static [Experiment] {
+        match self {
+            Self::Osmosis => &osmosis::EXPERIMENTS,
+        }
+    }
+}
+
+pub struct Experiment {
+    pub figure: &'static str,
+    title: &'static str,
+    lab: Lab,
+    measure: fn(&Lab, &mut Figure) -> Result<()>,
+}
+
+impl Experiment {
+    pub fn run(&self) -> Result<Figure> {
+        let (columns, rows, claims) = Default::default();
+        let mut figure =
+            Figure { figure: self.figure, title: self.title, scenario: self.lab.path, columns, rows, claims };
+        (self.measure)(&self.lab, &mut figure)?;
+        Ok(figure)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Reproduction {
+    pub paper: Paper,
+    pub figures: Vec<Figure>,
+}
+
+/// What one experiment found.
+#[derive(Serialize)]
+pub struct Figure {
+    figure: &'static str,
+    title: &'static str,
+    scenario: &'static str,
+    columns: Vec<String>,
+    /// Each is a label, and then numbers.
+    rows: Vec<Vec<Value>>,
+    claims: Vec<Claim>,
+}
+
+/// A number or a trend from the paper's text, beside ours.
+#[derive(Serialize)]
+struct Claim {
+    section: &'static str,
+    subject: &'static str,
+    paper: &'static str,
+    ours: String,
+    agrees: bool,
+}
+
+impl Figure {
+    fn columns(&mut self, columns: impl IntoIterator<Item = impl ToString>) {
+        self.columns.extend(columns.into_iter().map(|column| column.to_string()));
+    }
+
+    fn row(&mut self, label: impl Into<String>, numbers: impl IntoIterator<Item = f64>) {
+        self.rows.push([label.into().into()].into_iter().chain(numbers.into_iter().map(Value::from)).collect());
+    }
+
+    fn claim(&mut self, section: &'static str, subject: &'static str, paper: &'static str, ours: String, agrees: bool) {
+        self.claims.push(Claim { section, subject, paper, ours, agrees });
+    }
+}
+
+/// Whether our number is within a quarter of the paper's.
+fn is_near(ours: f64, paper: f64) -> bool {
+    (ours / paper - 1.0).abs() <= 0.25
+}
+
+/// The least and the greatest.
+fn extremes(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
+    values
+        .into_iter()
+        .fold((f64::INFINITY, f64::NEG_INFINITY), |(least, greatest), value| (least.min(value), greatest.max(value)))
+}
+
+impl fmt::Display for Reproduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cell = |value: &Value| match value.as_f64() {
+            Some(number) => format!(
+                "{number:.*}",
+                if number.fract() == 0.0 || number.abs() >= 100.0 {
+                    0
+                } else if number.abs() >= 10.0 {
+                    1
+                } else {
+                    2
+                }
+            ),
+            None => value.as_str().unwrap_or("-").into(),
+        };
+        for Figure { figure, title, scenario, columns, rows, claims } in &self.figures {
+            let name = if figure.starts_with(char::is_numeric) {
+                format!("Figure {figure}")
+            } else {
+                "Beyond the paper".into()
+            };
+            let headings: Vec<_> = ["<"].into_iter().chain(columns.iter().map(String::as_str)).collect();
+            writeln!(
+                f,
+                "{name}: {title} ({scenario})\n\n{}\n",
+                table(&headings, rows.iter().map(|row| row.iter().map(cell).collect()))
+            )?;
+            let claims = claims.iter().map(|claim| {
+                [
+                    claim.subject,
+                    claim.section,
+                    claim.paper,
+                    &claim.ours,
+                    if claim.agrees { "agrees" } else { "DIFFERS" },
+                ]
+                .map(String::from)
+                .into()
+            });
+            if claims.len() > 0 {
+                writeln!(f, "{}\n", table(&["<", "<section", "<paper", "<ours", "<"], claims))?;
+            }
+        }
+        writeln!(f, "Ours are all simulated. A number agrees within 25%; docs/osmosis.md explains each that differs.")
+    }
+}
