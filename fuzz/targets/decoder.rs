@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|code: &[u8]| {
     machine.enter(0, code.get(..64).unwrap_or_default());
     match machine.program.run(&mut machine.harts[0], 1000) {
         (Stop::Yielded, usage) => assert!(usage.cycles >= 1000),
-        (Stop::Fault(fault), _) => assert!(!fault.cause.explain(&machine.harts[0]).is_empty()),
+        (Stop::Faulted, _) => assert!(!machine.harts[0].fault().explain(&machine.harts[0]).is_empty()),
         (_, usage) => assert!(usage.cycles + 1 >= usage.instructions),
     }
 });

@@ -3,15 +3,6 @@
 use crate::layout::{MAX_REGION_BYTES, Region};
 use crate::{Access, Hart};
 
-/// An instruction that could not be completed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fault {
-    /// Its address.
-    pub pc: u32,
-    /// What was wrong with it.
-    pub cause: Cause,
-}
-
 /// What was wrong with an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

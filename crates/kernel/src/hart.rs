@@ -2,6 +2,7 @@
 
 use std::{io, mem::offset_of, rc::Rc};
 
+use crate::Cause;
 use crate::layout::{MAX_CODE_BYTES, RETURN_ADDRESS, Region, TASK_BYTES};
 use crate::memory::{AddressSpace, Memory};
 use crate::meter::Meter;
@@ -25,6 +26,7 @@ pub struct Hart {
     /// `sc.w` succeeds if the word that `lr.w` read still has the same value.
     pub(crate) reserved_address: u32,
     pub(crate) reserved_value: u32,
+    pub(crate) cause: Cause,
     pub(crate) space: AddressSpace,
     /// By class, then by access.
     pub(crate) charges: [[Charge; 4]; Class::ALL.len()],
@@ -53,6 +55,7 @@ impl Hart {
             pc: RETURN_ADDRESS,
             reserved_address: NO_RESERVATION,
             reserved_value: 0,
+            cause: Cause::Illegal,
             space: AddressSpace::new(scratchpad, stack_bytes, packet_bytes, colour)?,
             charges: Class::ALL.map(charges),
             bank_cycles: [0; BANKS],
@@ -89,6 +92,16 @@ impl Hart {
     #[inline]
     pub fn pc(&self) -> u32 {
         self.pc
+    }
+
+    /// After a slice that faulted: what is wrong with the instruction at its [`pc`](Self::pc).
+    pub fn fault(&self) -> Cause {
+        self.cause
+    }
+
+    /// Whether its handler has returned.
+    pub fn has_returned(&self) -> bool {
+        self.pc == RETURN_ADDRESS
     }
 
     /// `x0` to `x31`. Only the [live](crate::Program::live_registers) ones are kept up to date.

@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::Cause;
 use crate::hart::{BANKS, Hart, NO_RESERVATION};
 use crate::isa::{Alu, Amo, Condition, Op, Width};
 use crate::layout::{REGION_SHIFT, RETURN_ADDRESS, Region};
@@ -10,7 +11,6 @@ use crate::memory::OWN_SCRATCHPAD;
 use crate::meter::{self, Usage};
 use crate::program::{Code, Executed, Stop};
 use crate::timing::{Access, Class, Site, division_cycles};
-use crate::{Cause, Fault};
 
 /// What a site has been seen to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +87,10 @@ pub(crate) fn to_checkpoint(
         let (meter, port) = (hart.meter, hart.port);
         let flow = match step(code, history, hart, index) {
             Ok(flow) => flow,
-            Err(cause) => return Some(Stop::Fault(Fault { pc, cause })),
+            Err(cause) => {
+                hart.cause = cause;
+                return Some(Stop::Faulted);
+            }
         };
         let site = &code.sites[index];
         hart.meter += site.charge();

@@ -21,7 +21,7 @@ mod source_lines;
 mod timing;
 
 pub use elf::{Kernel, LoadError};
-pub use fault::{Cause, Fault};
+pub use fault::Cause;
 pub use hart::{BANKS, Hart};
 pub use memory::{Memory, Sizes};
 pub use meter::Usage;

@@ -33,11 +33,22 @@ pub struct Usage {
     pub instructions: u32,
     /// Accesses to its own cluster's L1.
     pub l1_accesses: u32,
-    /// Accesses through the L2 port, for each kind of [`Access`](crate::Access).
-    pub port_accesses: [u32; 3],
+    port: i64,
 }
 
 impl Usage {
+    /// Whether anything went through the L2 port.
+    #[inline]
+    pub fn uses_port(&self) -> bool {
+        self.port != 0
+    }
+
+    /// Accesses through the L2 port, for each kind of [`Access`](crate::Access).
+    #[inline]
+    pub fn port_accesses(&self) -> [u32; 3] {
+        [0, 1, 2].map(|kind| (self.port >> (kind * PORT_FIELD_BITS) & ((1 << PORT_FIELD_BITS) - 1)) as u32)
+    }
+
     /// Unpacks a change of the meter, and of the port's word.
     #[inline]
     pub(crate) fn of(change: Meter, port: i64) -> Self {
@@ -45,8 +56,7 @@ impl Usage {
             cycles: -(change >> CYCLES_SHIFT) as u32,
             instructions: ((change & ((1 << CYCLES_SHIFT) - 1)) >> INSTRUCTIONS_SHIFT) as u32,
             l1_accesses: (change & (INSTRUCTION - 1)) as u32,
-            port_accesses: [0, 1, 2]
-                .map(|kind| (port >> (kind * PORT_FIELD_BITS) & ((1 << PORT_FIELD_BITS) - 1)) as u32),
+            port,
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::jit::{self, Exit, Unit};
 use crate::layout::{RETURN_ADDRESS, Region};
 use crate::meter::{self, MAX_BUDGET_CYCLES, Usage};
 use crate::timing::{Site, Timing};
-use crate::{Cause, Fault, Hart, Kernel, liveness};
+use crate::{Cause, Hart, Kernel, liveness};
 
 /// What runs the code. Results are the same under each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,8 +28,8 @@ pub enum Stop {
     Call,
     /// It used up its budget.
     Yielded,
-    /// It cannot go on.
-    Fault(Fault),
+    /// It cannot go on: see [`Hart::fault`].
+    Faulted,
 }
 
 /// One instruction, as [`Program::trace`] reports it.
@@ -111,12 +111,13 @@ impl Program {
     }
 
     /// Runs one slice. It yields at the first backward or indirect jump after `budget_cycles`.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, hart: &mut Hart, budget_cycles: u32) -> (Stop, Usage) {
         self.slice(hart, budget_cycles, Self::advance)
     }
 
     /// As [`run`](Self::run), but in the interpreter, and reporting every instruction.
+    #[inline(never)]
     pub fn trace(&mut self, hart: &mut Hart, budget_cycles: u32, mut observe: impl FnMut(Executed)) -> (Stop, Usage) {
         self.slice(hart, budget_cycles, |program, hart| {
             interpret::to_checkpoint(&program.code, &mut program.history, hart, &mut observe)
@@ -124,7 +125,7 @@ impl Program {
     }
 
     /// Goes from checkpoint to checkpoint by `advance`.
-    #[inline]
+    #[inline(always)]
     fn slice(
         &mut self,
         hart: &mut Hart,
@@ -139,17 +140,20 @@ impl Program {
             } else if hart.meter < 0 {
                 break Stop::Yielded;
             } else if Code::index(hart.pc) >= self.entries.len() {
-                break Stop::Fault(Fault { pc: hart.pc, cause: Cause::Jump { target: hart.pc } });
+                hart.cause = Cause::Jump { target: hart.pc };
+                break Stop::Faulted;
             } else if let Some(stop) = advance(self, hart) {
                 break stop;
             }
         };
-        hart.space.stack_used |= self.history.reaches_stack;
+        if self.history.reaches_stack {
+            hart.space.stack_used = true;
+        }
         (stop, Usage::of(hart.meter - full, hart.port))
     }
 
     /// Runs to a checkpoint. Where a unit reached its size limit is none, so the budget is not looked at there.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, hart: &mut Hart) -> Option<Stop> {
         loop {
             let index = Code::index(hart.pc);

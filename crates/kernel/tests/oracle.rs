@@ -181,7 +181,7 @@ impl Generator {
 
 #[test]
 fn slow_random_programs_give_the_same_registers_memory_faults_and_cycles() {
-    let (mut instructions, mut interpreted, mut stops) = (0, 0, Vec::new());
+    let (mut instructions, mut interpreted, mut ends) = (0, 0, Vec::new());
     for seed in 0..160 {
         println!("seed {seed}");
         let mut generator =
@@ -190,17 +190,15 @@ fn slow_random_programs_give_the_same_registers_memory_faults_and_cycles() {
         let coverage = compare_engines(&code, &packets, generator.pick(&[1, 50, 4096]));
         instructions += coverage.instructions;
         interpreted += coverage.interpreted;
-        stops.extend(coverage.stops);
+        ends.extend(coverage.ends);
     }
     assert!(interpreted < instructions / 2, "{interpreted} of {instructions} instructions never met the JIT");
-    let met = |wanted: fn(&Cause) -> bool| {
-        stops.iter().any(|stop| matches!(stop, Stop::Fault(fault) if wanted(&fault.cause)))
-    };
+    let met = |wanted: fn(&Cause) -> bool| ends.iter().flatten().any(wanted);
     assert!(met(|cause| matches!(cause, Cause::Illegal)));
     assert!(met(|cause| matches!(cause, Cause::Access { .. })));
     assert!(met(|cause| matches!(cause, Cause::Misaligned { .. })));
     assert!(met(|cause| matches!(cause, Cause::Jump { .. })));
-    assert!(stops.iter().filter(|&&stop| stop == Stop::Returned).count() > stops.len() / 3);
+    assert!(ends.iter().filter(|end| end.is_none()).count() > ends.len() / 3);
 }
 
 #[test]
@@ -231,10 +229,8 @@ fn generated_code_stops_at_the_first_byte_outside_a_region() {
                 let start = Region::Handler.start();
                 let code =
                     words(&[start | 8 << 7 | 0x37, addi(8, 8, 2000), access, addi(8, 8, step), branch(0, 0, 0, -8)]);
-                let Stop::Fault(fault) = compare_engines(&code, &[vec![]], 1 << 16).stops[0] else {
-                    panic!("no fault")
-                };
-                let Cause::Access { address, .. } = fault.cause else { panic!("{fault:?}") };
+                let end = compare_engines(&code, &[vec![]], 1 << 16).ends[0];
+                let Some(Cause::Access { address, .. }) = end else { panic!("{end:?}") };
                 let fits = |offset: i32| offset >= 0 && offset + bytes <= support::HANDLER_BYTES.cast_signed();
                 let offset = address.wrapping_sub(start).cast_signed();
                 assert!(!fits(offset) && fits(offset - step), "stopped at offset {offset}");

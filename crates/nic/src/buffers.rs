@@ -5,7 +5,7 @@ pub(crate) const UNIT_BYTES: u64 = 64;
 
 #[inline]
 pub(crate) fn footprint(size: u32) -> u64 {
-    u64::from(size.max(1)).next_multiple_of(UNIT_BYTES)
+    u64::from(size.saturating_sub(1) | (UNIT_BYTES as u32 - 1)) + 1
 }
 
 /// One tenant's part of the packet memory, or all of it where that is shared.

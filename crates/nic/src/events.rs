@@ -31,7 +31,7 @@ pub enum Violation {
     #[allow(missing_docs)]
     TooLong { bytes: u32, mtu: u32 },
     /// It sent a packet from an address that is not its own.
-    Spoofed(Box<Flow>),
+    Spoofed(Flow),
 }
 
 impl Violation {

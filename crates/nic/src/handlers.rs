@@ -4,10 +4,9 @@ use fairlane_kernel::Kernel;
 use fairlane_scenario::{Error, Result, Tenant};
 
 /// Which of a kernel's entry points runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Handler {
     Header,
-    #[default]
     Payload,
     Completion,
 }

@@ -79,17 +79,17 @@ impl Messages {
 
     /// Messages are numbered from 0 as they begin.
     pub(crate) fn id(&self, job: &Job) -> u32 {
-        self.table[job.message as usize].as_ref().map_or(0, |message| message.id)
+        self.table[job.message() as usize].as_ref().map_or(0, |message| message.id)
     }
 
     pub(crate) fn admit(&mut self, key: Key, job: Job, actions: &mut Vec<Action>) {
         let known = self.open.get(&key).copied();
         let index = known.unwrap_or_else(|| self.begin(key, job.packet, actions));
-        let (job, stamp) = (Job { message: index, ..job }, (job.arrival, self.packets));
+        let (job, stamp) = (job.in_message(index), (job.arrival, self.packets));
         self.packets += 1;
         let starts_with_header = known.is_none() && self.has_header;
         if starts_with_header {
-            actions.push(Action::Queue(Job { handler: Handler::Header, ..job }));
+            actions.push(Action::Queue(job.with_handler(Handler::Header)));
         }
         let message = self.get(index);
         message.unfinished += 1;
@@ -160,10 +160,10 @@ impl Messages {
     /// A job has ended, with its I/O.
     pub(crate) fn finish(&mut self, handled: Handled, actions: &mut Vec<Action>) {
         let (job, has_completion) = (handled.job, self.has_completion);
-        let message = self.get(job.message);
-        match (job.handler, message.last) {
+        let message = self.get(job.message());
+        match (job.handler(), message.last) {
             (Handler::Header, _) => {
-                message.waiting[0].faulted |= job.faulted;
+                message.waiting[0].add_fault(job.has_faulted());
                 actions.extend(std::mem::take(&mut message.waiting).into_iter().map(Action::Queue));
             }
             (Handler::Payload, last) => {
@@ -176,14 +176,15 @@ impl Messages {
                 } else {
                     message.last = Last::Held(handled);
                 }
-                self.complete_if_due(job.message, actions);
+                self.complete_if_due(job.message(), actions);
             }
             (Handler::Completion, last) => {
-                if let Last::Held(held) = last {
-                    actions.push(Action::Retire(Handled { job: Job { faulted: job.faulted, ..held.job }, ..held }));
+                if let Last::Held(mut held) = last {
+                    held.job.add_fault(job.has_faulted());
+                    actions.push(Action::Retire(held));
                 }
                 actions.push(Action::Forget(job.packet));
-                self.remove(job.message);
+                self.remove(job.message());
             }
         }
     }
@@ -193,7 +194,7 @@ impl Messages {
         match message.last {
             _ if message.unfinished > 0 || message.stamp.is_some() => {}
             Last::Held(Handled { job, .. }) | Last::Retired(job) => {
-                actions.push(Action::Queue(Job { handler: Handler::Completion, ..job }))
+                actions.push(Action::Queue(job.with_handler(Handler::Completion)))
             }
             Last::Pending(_) => self.remove(index),
         }

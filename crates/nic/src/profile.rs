@@ -33,7 +33,7 @@ impl Profile {
         site.cycles[MEMORY] += u64::from(memory_cycles);
         site.use_of
             .iter_mut()
-            .zip([usage.port_accesses.iter().sum(), usage.l1_accesses, 1])
+            .zip([usage.port_accesses().iter().sum(), usage.l1_accesses, 1])
             .for_each(|(total, more)| *total += u64::from(more));
     }
 

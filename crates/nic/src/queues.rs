@@ -5,35 +5,8 @@ use std::collections::VecDeque;
 
 use fairlane_scenario::Scenario;
 use fairlane_sched::{Capacity, ComputePolicy, CoreScheduler, Scheduler, Share, Turn};
-use fairlane_traffic::Packet;
 
-use crate::Plan;
-use crate::handlers::Handler;
-
-/// One run of one handler on one packet.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Job {
-    /// The packet.
-    pub packet: Packet,
-    /// The cycle in which it began to arrive.
-    pub arrival: u64,
-    /// The low bits of its number among all jobs.
-    pub(crate) order: u32,
-    /// Where its message is in its tenant's table, if that keeps one.
-    pub(crate) message: u32,
-    pub(crate) handler: Handler,
-    pub(crate) marked: bool,
-    /// Whether an earlier handler faulted on this packet.
-    pub(crate) faulted: bool,
-}
-
-impl Job {
-    /// Whose it is.
-    #[inline]
-    pub fn tenant(&self) -> usize {
-        self.packet.tenant().expect("only a tenant's packets are queued")
-    }
-}
+use crate::{Job, Plan};
 
 /// A job's standing with its share's scheduler and its group's.
 #[derive(Clone, Copy, Default)]
@@ -65,6 +38,8 @@ pub(crate) struct Queues {
     queues: Vec<Queue>,
     owners: Vec<Owner>,
     pushed: u64,
+    /// Queues that are not empty.
+    waiting: usize,
 }
 
 impl Queues {
@@ -95,19 +70,22 @@ impl Queues {
             scheduler: Scheduler::new(scenario.policy.compute, &shares, capacity),
             queues,
             pushed: 0,
+            waiting: 0,
         }
     }
 
     /// Says whether its queue was empty.
-    #[inline]
-    pub(crate) fn push(&mut self, job: Job, now: u64) -> bool {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, mut job: Job, now: u64) -> bool {
         self.pushed += 1;
         let queue = &mut self.queues[job.tenant()];
-        queue.jobs.push_back(Job { order: self.pushed as u32, ..job });
+        job.order = self.pushed as u32;
+        queue.jobs.push_back(job);
         if queue.jobs.len() > 1 {
             return false;
         }
         let share = queue.share as usize;
+        self.waiting += 1;
         if let (Some(member), Owner::Group(group)) = (queue.member, &mut self.owners[share]) {
             group.scheduler.wake(member.into(), self.pushed, now);
             group.waiting_members += 1;
@@ -119,8 +97,13 @@ impl Queues {
         true
     }
 
-    /// The job that should run next, and whether that has emptied its queue.
     #[inline]
+    pub(crate) fn has_job(&self) -> bool {
+        self.waiting > 0
+    }
+
+    /// The job that should run next, and whether that has emptied its queue.
+    #[inline(always)]
     pub(crate) fn pop(&mut self, now: u64) -> Option<(Job, Turns, bool)> {
         let share = self.scheduler.pick(now)?;
         let pushed = self.pushed;
@@ -144,6 +127,7 @@ impl Queues {
                 (job, own_next, next, turn)
             }
         };
+        self.waiting -= usize::from(own_next.is_none());
         Some((job, Turns { share: self.scheduler.dispatch(share, next, now), member }, own_next.is_none()))
     }
 
@@ -175,6 +159,7 @@ impl Queues {
         if jobs.is_empty() {
             return jobs;
         }
+        self.waiting -= 1;
         if let (Some(member), Owner::Group(group)) = (queue.member, &mut self.owners[share]) {
             group.scheduler.sleep(member.into(), now);
             group.waiting_members -= 1;

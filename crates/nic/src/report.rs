@@ -91,7 +91,7 @@ impl Nic<'_> {
             nic.log(&job, Option::as_ref(&handled), None, Outcome::InFlight);
         };
         // A header or completion job's packet is in its message table.
-        let carries_packet = |job: &Job| job.handler == Handler::Payload;
+        let carries_packet = |job: &Job| job.handler() == Handler::Payload;
         in_slots.filter(carries_packet).for_each(|job| count(self, job, None));
         for tenant in 0..self.tenants.len() {
             let (waiting, held, _) =

@@ -20,6 +20,7 @@ pub struct Run {
     /// What it is running.
     pub job: Job,
     pub(crate) turns: Turns,
+    pub(crate) program: usize,
     pub(crate) locks: Locks,
     /// The bytes of the link header that the packet's size counts and its view does not.
     pub(crate) hidden_bytes: u32,
@@ -34,10 +35,17 @@ impl Run {
             hart,
             job: Job::default(),
             turns: Turns::default(),
+            program: 0,
             locks: Locks::default(),
             hidden_bytes: 0,
             frames: VecDeque::new(),
         }
+    }
+
+    /// Once it has started: the place of its kernel in [`Plan::kernels`](crate::Plan::kernels).
+    #[inline]
+    pub fn program(&self) -> usize {
+        self.program
     }
 
     /// Gives it a job.

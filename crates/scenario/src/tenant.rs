@@ -1,6 +1,7 @@
 //! `[tenants]` and `[groups]`.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use fairlane_sched::MAX_WEIGHT;
 
@@ -14,9 +15,9 @@ const FIRST_DEFAULT_PORT: u16 = 10_000;
 const MAX_NAME_BYTES: usize = 200;
 const MAX_CYCLE_LIMIT: u64 = 10_000_000_000;
 /// The size of a region of the guest's address space.
-const MAX_DEVICE_MEMORY: Bytes = Bytes(128 << 20);
+const DEVICE_MEMORY: RangeInclusive<Bytes> = Bytes(0)..=Bytes(128 << 20);
 /// `host_mem_size` is 32 bits wide.
-const MAX_HOST_MEMORY: Bytes = Bytes(u32::MAX as u64);
+const HOST_MEMORY: RangeInclusive<Bytes> = Bytes(0)..=Bytes(u32::MAX as u64);
 
 /// One kernel, with its queue, its memory and its promise.
 #[derive(Debug)]
@@ -198,8 +199,8 @@ fn cores(fields: &mut Fields) -> Result<Option<(u32, Place)>> {
     Ok(fields.within("cores", 1..=4096)?.map(|cores| (cores, fields.place("cores").clone())))
 }
 
-fn size(fields: &mut Fields, key: &'static str, most: Bytes) -> Result<Option<(u64, Place)>> {
-    Ok(fields.within(key, Bytes(0)..=most)?.map(|size| (size.0, fields.place(key).clone())))
+fn size(fields: &mut Fields, key: &'static str, range: RangeInclusive<Bytes>) -> Result<Option<(u64, Place)>> {
+    Ok(fields.within(key, range)?.map(|size| (size.0, fields.place(key).clone())))
 }
 
 fn files(fields: &mut Fields) -> Result<Memories<FilePath>> {
@@ -284,14 +285,11 @@ impl Tenant {
         let (weights, cores) = (weights(fields)?, cores(fields)?);
         let cycle_limit = fields.within_or("cycle_limit", 1..=MAX_CYCLE_LIMIT, 1_000_000)?;
         let total_cycle_limit = fields.within("total_cycle_limit", 1..=u64::MAX)?;
-        let packet_buffer = size(fields, "packet_buffer", Bytes(1 << 40))?;
+        let packet_buffer = size(fields, "packet_buffer", Bytes(64)..=Bytes(1 << 40))?;
         let ecn_threshold = fields.get("ecn_threshold")?.map(|Bytes(bytes)| bytes);
         let (memory, code_limit) = fields.table("memory", |fields| {
-            let (l1, l2) = (size(fields, "l1", MAX_DEVICE_MEMORY)?, size(fields, "l2", MAX_DEVICE_MEMORY)?);
-            Ok((
-                Memories { l1, l2, host: size(fields, "host", MAX_HOST_MEMORY)? },
-                size(fields, "code", MAX_DEVICE_MEMORY)?,
-            ))
+            let (l1, l2) = (size(fields, "l1", DEVICE_MEMORY)?, size(fields, "l2", DEVICE_MEMORY)?);
+            Ok((Memories { l1, l2, host: size(fields, "host", HOST_MEMORY)? }, size(fields, "code", DEVICE_MEMORY)?))
         })?;
         let (load, save) = (fields.table("load", files)?, fields.table("save", files)?);
         let params = fields.or("params", Vec::new())?.into_iter().map(|Word(word)| word).collect();

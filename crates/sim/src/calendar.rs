@@ -5,16 +5,18 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// The cycles that the wheel covers. Events further off wait in a heap.
-const SPAN: usize = 4096 * 2;
+const SPAN: usize = 4096;
+/// A power of two, so that an actor's number is kept in range by a mask.
+const ACTORS: usize = 8192;
 const WORDS: usize = SPAN / 64;
 
 pub(crate) struct Calendar {
     /// For each occupied cycle, the last actor of a ring through `next`.
     last: Box<[u16; SPAN]>,
-    next: Vec<u16>,
+    next: Box<[u16; ACTORS]>,
     occupied: [u64; WORDS],
     /// A bit for each word of `occupied` that is not zero.
-    summary: u128,
+    summary: u64,
     /// The earliest time in the wheel, and of all; `u64::MAX` for none.
     wheel_first: u64,
     first: u64,
@@ -23,11 +25,11 @@ pub(crate) struct Calendar {
 
 impl Calendar {
     pub(crate) fn new(actors: usize) -> Self {
-        assert!(actors <= usize::from(u16::MAX));
+        assert!(actors <= ACTORS);
         let (wheel_first, first) = (u64::MAX, u64::MAX);
         Self {
             last: Box::new([0; SPAN]),
-            next: vec![0; actors],
+            next: Box::new([0; ACTORS]),
             occupied: [0; WORDS],
             summary: 0,
             wheel_first,
@@ -41,23 +43,28 @@ impl Calendar {
         self.first
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, actor: usize, at: u64, now: u64) {
         self.first = self.first.min(at);
         if at - now >= SPAN as u64 {
-            return self.distant.push(Reverse((at, actor as u16)));
+            return self.insert_distant(actor, at);
         }
         self.wheel_first = self.wheel_first.min(at);
         let cycle = at as usize % SPAN;
         if self.occupied[cycle / 64] & 1 << (cycle % 64) == 0 {
             self.occupied[cycle / 64] |= 1 << (cycle % 64);
             self.summary |= 1 << (cycle / 64);
-            self.next[actor] = actor as u16;
+            self.next[actor % ACTORS] = actor as u16;
         } else {
             let last = usize::from(self.last[cycle]);
-            self.next[actor] = std::mem::replace(&mut self.next[last], actor as u16);
+            self.next[actor % ACTORS] = std::mem::replace(&mut self.next[last % ACTORS], actor as u16);
         }
         self.last[cycle] = actor as u16;
+    }
+
+    #[inline(never)]
+    fn insert_distant(&mut self, actor: usize, at: u64) {
+        self.distant.push(Reverse((at, actor as u16)));
     }
 
     /// Takes the actor that is due at [`first`](Self::first).
@@ -76,9 +83,9 @@ impl Calendar {
     fn pop_wheel(&mut self) -> usize {
         let cycle = self.wheel_first as usize % SPAN;
         let (last, word) = (usize::from(self.last[cycle]), cycle / 64);
-        let actor = usize::from(self.next[last]);
+        let actor = usize::from(self.next[last % ACTORS]);
         if actor != last {
-            self.next[last] = self.next[actor];
+            self.next[last % ACTORS] = self.next[actor % ACTORS];
             return actor;
         }
         self.occupied[word] &= !(1 << (cycle % 64));
@@ -87,7 +94,7 @@ impl Calendar {
             self.wheel_first += u64::from(later.trailing_zeros());
             return actor;
         }
-        self.summary &= !(u128::from(self.occupied[word] == 0) << word);
+        self.summary &= !(u64::from(self.occupied[word] == 0) << word);
         self.wheel_first = if self.summary == 0 {
             u64::MAX
         } else {

@@ -1,72 +1,64 @@
 //! How long kernel calls take.
 
-use fairlane_nic::{Effect, Stall};
+use fairlane_nic::{Effect, Stall, Violation};
 
+use crate::chip::Chip;
 use crate::io::stall_of;
-use crate::sim::Sim;
-use crate::slot::Next;
+use crate::slot::{Next, Slot};
 
-impl Sim<'_> {
-    /// Makes the call that the slot has stopped at.
+impl Chip<'_> {
+    /// Makes the call that the slot has stopped at. Says whether it has left a transfer to be issued.
     #[inline]
-    pub(crate) fn call(&mut self, index: usize) {
-        let (slot, calls) = (&mut self.slots[index], &self.device.calls);
-        let effect = match self.nic.call(&mut slot.run) {
-            Ok(effect) => effect,
-            Err(violation) => {
-                let pc = slot.run.hart.pc() - 4;
-                return self.abort(index, &violation, pc);
-            }
-        };
-        let mut enter = |stall| slot.call = slot.call.or(Some((stall, slot.clock)));
+    pub(crate) fn call(&mut self, slot: &mut Slot) -> Result<bool, Violation> {
+        let (effect, calls) = (self.nic.call(&mut slot.run)?, &self.device.calls);
         match effect {
             Effect::Transfer(transfer) => {
-                enter(stall_of(transfer.route));
+                slot.enter_call(stall_of(transfer.route));
                 (slot.transfer, slot.handle, slot.next) = (transfer, slot.handle.wrapping_add(1), Next::Issue);
                 slot.run.hart.set_result(slot.handle);
-                return self.issue(index);
+                return Ok(true);
             }
             Effect::Wait(handle) => {
-                if !self.wait(index, handle) {
-                    return;
+                if !self.wait(slot, handle) {
+                    return Ok(false);
                 }
             }
             Effect::Test(handle) => {
-                let command = self.end_of(index, handle);
-                let slot = &mut self.slots[index];
-                slot.call = Some((command.map_or(Stall::Call, |command| stall_of(command.1)), slot.clock));
-                slot.run.hart.set_result(command.is_none_or(|command| command.0 <= slot.clock).into());
+                let (ends, stall) = self.end_of(slot, handle);
+                slot.enter_call(stall);
+                slot.run.hart.set_result((ends <= slot.clock).into());
                 slot.clock += u64::from(calls.wait_cycles);
             }
             Effect::Atomic { address, again } => {
-                enter(Stall::Lock);
+                slot.enter_call(Stall::Lock);
                 let mut usage = slot.run.hart.atomic_usage(address);
                 usage.cycles +=
                     u32::from(self.device.pipeline.load_use_cycles) + if again { calls.lock_retry_cycles } else { 0 };
-                self.spend(index, &usage, None);
-                if again || self.slots[index].playout.steps > 0 {
-                    self.slots[index].next = if again { Next::Call } else { Next::Resume };
-                    return self.schedule(index);
+                self.spend(slot, usage, None);
+                if again || slot.playout.steps > 0 {
+                    slot.next = if again { Next::Call } else { Next::Resume };
+                    self.schedule(slot);
+                    return Ok(false);
                 }
             }
             Effect::Sleep(cycles) => {
-                enter(Stall::Call);
+                slot.enter_call(Stall::Call);
                 slot.clock += u64::from(cycles.max(1));
             }
             Effect::Printed(bytes) => {
-                enter(Stall::Call);
+                slot.enter_call(Stall::Call);
                 slot.clock += u64::from(calls.print_cycles + bytes * calls.print_byte_cycles);
             }
         }
-        self.proceed(index);
+        self.proceed(slot);
+        Ok(false)
     }
 
     /// Begins a wait for `handle`, and says whether its end is known.
-    #[inline]
-    pub(crate) fn wait(&mut self, index: usize, handle: u32) -> bool {
-        let stall = self.end_of(index, handle).map_or(Stall::Call, |command| stall_of(command.1));
-        let slot = &mut self.slots[index];
-        (slot.call, slot.next) = (Some((stall, slot.clock)), Next::Resume);
-        self.await_handle(index, handle)
+    #[inline(always)]
+    pub(crate) fn wait(&mut self, slot: &mut Slot, handle: u32) -> bool {
+        let (ends, stall) = self.end_of(slot, handle);
+        slot.enter_call(stall);
+        self.wait_until(slot, handle, ends)
     }
 }

@@ -14,11 +14,14 @@ pub(crate) struct Core {
     pub(crate) free_at: u64,
     /// The slot that it is running.
     pub(crate) slot: Option<u16>,
-    /// The slot that it ran before, while that still has commands in flight.
-    pub(crate) draining: Option<u16>,
+    /// The slot that it ran before, and its tenant, while that still has commands in flight.
+    pub(crate) draining: Option<(u16, u16)>,
 }
 
 pub(crate) struct Cluster {
+    /// Among all slots and cores.
+    pub(crate) first_slot: usize,
+    pub(crate) first_core: usize,
     /// Masks.
     pub(crate) free_slots: u64,
     pub(crate) idle_cores: u64,
@@ -30,13 +33,15 @@ pub(crate) struct Cluster {
     pub(crate) ring_words: u32,
     pub(crate) l1: L1Traffic,
     pub(crate) cache: InstructionCache,
-    pub(crate) banks: [Port; BANKS],
+    pub(crate) banks: Box<[Port; BANKS]>,
 }
 
 impl Cluster {
-    pub(crate) fn new(device: &Device, all_lines: usize) -> Self {
+    pub(crate) fn new(device: &Device, index: usize, all_lines: usize) -> Self {
         let all = |count: u32| u64::MAX >> (64 - count);
         Self {
+            first_slot: index * device.slots_per_cluster as usize,
+            first_core: index * device.cores_per_cluster as usize,
             free_slots: all(device.slots_per_cluster),
             idle_cores: all(device.cores_per_cluster),
             load: 0,
@@ -44,7 +49,7 @@ impl Cluster {
             ring_words: 0,
             l1: L1Traffic::new(device.beat, device.l1_banks),
             cache: InstructionCache::new(&device.instruction_cache, all_lines),
-            banks: [Port::default(); BANKS],
+            banks: Box::new([Port::default(); BANKS]),
         }
     }
 }

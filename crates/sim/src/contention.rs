@@ -45,55 +45,52 @@ pub(crate) struct Demand {
 pub(crate) struct Playout {
     pub(crate) steps: u32,
     pub(crate) bank: usize,
-    left: Demand,
+    /// There are 2 to the power of this steps in all.
+    shift: u32,
+    whole: Demand,
 }
 
 impl Playout {
-    /// `None` if nothing in the slice can queue.
+    /// `port` is the cycles that each kind of access takes of it, and the cores that share it.
     #[inline]
     pub(crate) fn new(
         usage: &Usage,
-        busiest_bank: Option<(usize, u32)>,
-        port_cycles: [u8; 3],
-        cores: u32,
-    ) -> Option<Self> {
-        if usage.port_accesses == [0; 3] && busiest_bank.is_none() {
-            return None;
-        }
-        let (bank, bank_cycles) = busiest_bank.unwrap_or_default();
+        (bank, bank_cycles): (usize, u32),
+        port: ([u8; 3], u32),
+        in_one_step: bool,
+    ) -> Self {
+        let whole = Demand { cycles: usage.cycles, port_accesses: usage.port_accesses(), bank_cycles };
         // One step will do unless cores like this one could fill a channel.
-        let fills = |kind: &usize| {
-            u64::from(usage.port_accesses[*kind]) * u64::from(u32::from(port_cycles[*kind]) * cores)
-                > usage.cycles.into()
-        };
-        let steps = (0..3).filter(fills).map(|kind| usage.port_accesses[kind]).fold(bank_cycles / 4, u32::max);
-        let left = Demand { cycles: usage.cycles, port_accesses: usage.port_accesses, bank_cycles };
-        Some(Self { steps: steps.clamp(1, MAX_STEPS), bank, left })
+        let mut steps = bank_cycles / 4;
+        for (accesses, cycles) in whole.port_accesses.into_iter().zip(port.0) {
+            if u64::from(accesses) * u64::from(u32::from(cycles) * port.1) > usage.cycles.into() {
+                steps = steps.max(accesses);
+            }
+        }
+        let steps = if in_one_step { 1 } else { steps.min(MAX_STEPS).next_power_of_two() };
+        Self { steps, bank, shift: steps.ilog2(), whole }
     }
 
     /// Takes the next step.
     #[inline]
     pub(crate) fn step(&mut self) -> Demand {
-        let (parts, left) = (self.steps, &mut self.left);
         self.steps -= 1;
-        if parts == 1 {
-            return *left;
+        let (left, whole) = (u64::from(self.steps), &self.whole);
+        let part =
+            |all: u32| (((u64::from(all) * (left + 1)) >> self.shift) - ((u64::from(all) * left) >> self.shift)) as u32;
+        if self.shift == 0 {
+            return *whole;
         }
-        let take = |left: &mut u32| {
-            let part = left.div_ceil(parts);
-            *left -= part;
-            part
-        };
         Demand {
-            cycles: take(&mut left.cycles),
-            port_accesses: left.port_accesses.each_mut().map(take),
-            bank_cycles: take(&mut left.bank_cycles),
+            cycles: part(whole.cycles),
+            port_accesses: whole.port_accesses.map(part),
+            bank_cycles: part(whole.bank_cycles),
         }
     }
 }
 
 /// Clears a slice's counts. Gives its busiest bank, and for how long, if a cluster of such slices would fill that.
-#[inline]
+#[inline(never)]
 pub(crate) fn busiest_bank(
     counts: &mut [u32; BANKS],
     banks: usize,
@@ -106,9 +103,10 @@ pub(crate) fn busiest_bank(
     }
     // No count is above the OR of all, and that is far quicker to find than their maximum.
     let bound = counts.iter().fold(0, |bound, count| bound | count);
-    let busiest = fills(bound).then(|| counts.iter().copied().enumerate().max_by_key(|bank| bank.1)).flatten();
+    let most = if fills(bound) { counts.iter().fold(0, |most, &count| most.max(count as i32)) as u32 } else { 0 };
+    let busiest = fills(most).then(|| counts.iter().position(|&count| count == most)).flatten();
     *counts = [0; BANKS];
-    busiest.filter(|bank| fills(bank.1))
+    busiest.map(|bank| (bank, most))
 }
 
 /// A cluster's L1 as DMA sees it: each beat takes a row of banks from the cores.

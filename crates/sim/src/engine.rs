@@ -34,6 +34,8 @@ pub(crate) struct Granted {
     pub(crate) beats: u32,
     /// The size of the packet that it completes.
     pub(crate) packet_bytes: Option<u32>,
+    /// Whether it is its command's last.
+    pub(crate) is_last: bool,
     /// When its last byte is at the far end.
     pub(crate) arrives: u64,
 }
@@ -87,10 +89,10 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn submit(&mut self, lane: usize, index: usize, commands: &mut [Command]) {
+    pub(crate) fn submit(&mut self, lane: usize, (index, command): (usize, Command), commands: &mut [Command]) {
         self.issued += 1;
         self.queued += 1;
-        commands[index].order = self.issued;
+        commands[index] = Command { order: self.issued, ..command };
         let (first, last) = &mut self.lanes[lane];
         if *first == NONE {
             *first = index as u32;
@@ -102,21 +104,22 @@ impl Engine {
     }
 
     /// Grants the next piece. Some command must be queued.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn grant(&mut self, commands: &mut [Command], now: u64) -> Granted {
         let piece_bytes = |lane: usize| commands[self.lanes[lane].0 as usize].transfer.piece_bytes(self.fragmenter);
         // A piece takes a beat however small it is, so that is the least that it is charged.
         let lane = self.arbiter.grant(|lane| piece_bytes(lane).max(1 << self.beat_shift)).expect("a command is queued");
         let (index, bytes) = (self.lanes[lane].0 as usize, piece_bytes(lane));
         let packet_bytes = commands[index].transfer.advance(bytes);
-        if commands[index].transfer.is_done() {
+        let is_last = commands[index].transfer.is_done();
+        if is_last {
             self.lanes[lane].0 = commands[index].next;
             self.queued -= 1;
         }
         self.arbiter.served(lane, commands.get(self.lanes[lane].0 as usize).map(|command| command.order));
         let beats = self.beats(bytes);
         let arrives = self.occupy(now, beats) + u64::from(commands[index].issue_cycles + self.timing.latency_cycles);
-        Granted { command: index, bytes, beats, packet_bytes, arrives }
+        Granted { command: index, bytes, beats, packet_bytes, is_last, arrives }
     }
 }
 

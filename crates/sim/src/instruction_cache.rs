@@ -30,19 +30,42 @@ impl InstructionCache {
     }
 
     /// Looks up and clears the marks in `fetched`, which are for a program's `lines`. Gives the number of misses.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fetch(&mut self, lines: &Range<usize>, fetched: &mut [u8]) -> u32 {
-        let mut misses = 0;
-        for (marks, first) in fetched.as_chunks_mut::<GROUP>().0.iter_mut().zip(lines.clone().step_by(GROUP)) {
-            let resident = self.resident[first..].first_chunk().expect("there is a group to spare");
-            let mut missing = u64::from_le_bytes(std::mem::take(marks)) & !u64::from_le_bytes(*resident);
-            while missing != 0 {
-                self.load(first + missing.trailing_zeros() as usize / 8);
-                missing &= missing - 1;
-                misses += 1;
+        // Most kernels are one group, and hit.
+        if lines.len() <= GROUP
+            && let (Some(marks), Some(resident)) =
+                (fetched.first_chunk_mut(), self.resident[lines.start..].first_chunk())
+            && u64::from_le_bytes(*marks) & !u64::from_le_bytes(*resident) == 0
+        {
+            *marks = [0; GROUP];
+            return 0;
+        }
+        self.fetch_groups(lines, fetched)
+    }
+
+    #[inline(never)]
+    fn fetch_groups(&mut self, lines: &Range<usize>, fetched: &mut [u8]) -> u32 {
+        let (mut misses, mut first) = (0, lines.start);
+        for marks in fetched.as_chunks_mut::<GROUP>().0 {
+            if first >= lines.end {
+                break;
             }
+            let resident = self.resident[first..first + GROUP].first_chunk().expect("there is a group to spare");
+            let missing = u64::from_le_bytes(std::mem::take(marks)) & !u64::from_le_bytes(*resident);
+            if missing != 0 {
+                misses += self.load_group(first, missing);
+            }
+            first += GROUP;
         }
         misses
+    }
+
+    /// Loads the lines from `first` whose bytes are set in `missing`, and counts them.
+    #[inline(never)]
+    fn load_group(&mut self, first: usize, missing: u64) -> u32 {
+        (0..GROUP).filter(|line| missing >> (8 * line) & 1 == 1).for_each(|line| self.load(first + line));
+        missing.count_ones()
     }
 
     fn load(&mut self, line: usize) {

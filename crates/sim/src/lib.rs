@@ -1,8 +1,10 @@
 //! The modelled device. It advances by events, and a core runs ahead of the others on a clock of its own until it
 //! needs something that they share. `docs/model.md` describes the model.
 
+mod build;
 mod calendar;
 mod calls;
+mod chip;
 mod cluster;
 mod contention;
 mod dispatch;

@@ -1,25 +1,20 @@
-//! The device as a whole, and its loop of events.
+//! The loop of events.
 
 use std::ops::{ControlFlow, Range};
 
-use fairlane_kernel::layout::SCRATCHPADS;
-use fairlane_kernel::{Engine as KernelEngine, Hart, Timing};
-use fairlane_nic::{MemoryImage, Nic, Outputs, Plan, Run};
+use fairlane_kernel::Engine;
+use fairlane_nic::{MemoryImage, Outputs, Plan, Violation};
 use fairlane_report::Report;
-use fairlane_scenario::{Device, Error, FragmentIn, Result, Scenario, Weights};
-use fairlane_sched::{ComputePolicy, Fragmenter};
+use fairlane_scenario::{Result, Scenario};
+use fairlane_sched::ComputePolicy;
 
-use crate::calendar::Calendar;
-use crate::cluster::{Cluster, Core};
-use crate::contention::Port;
-use crate::engine::{Command, Engine, Wire};
-use crate::io::COMMANDS;
-use crate::slot::{Blocked, Slot};
+use crate::chip::Chip;
+use crate::contention::Playout;
+use crate::io::TO_HOST;
+use crate::slot::{Blocked, Next, Slot};
 
 /// The watcher is called this often, counted in events.
 const WATCH_EVENTS: u32 = 2048;
-/// What an Ethernet header adds to a packet that was captured without one.
-const LINK_HEADER_BYTES: u32 = 14;
 
 /// How far a simulation has got.
 #[derive(Clone, Copy, Debug)]
@@ -30,44 +25,20 @@ pub struct Progress {
     pub packets: u64,
 }
 
-/// What the device knows of one kernel binary.
-pub(crate) struct Code {
-    /// Its lines among those of all binaries; none, if no fetch can miss.
-    pub(crate) lines: Range<usize>,
-    pub(crate) holds_banks: bool,
-    pub(crate) slice_cycles: u32,
-}
-
 pub(crate) struct Sim<'a> {
-    pub(crate) now: u64,
-    pub(crate) device: &'a Device,
-    pub(crate) policy: ComputePolicy,
-    pub(crate) nic: Nic<'a>,
-    /// Its actors are the slots, and then the engines.
-    pub(crate) calendar: Calendar,
+    pub(crate) chip: Chip<'a>,
     pub(crate) slots: Vec<Slot>,
     pub(crate) free_slots: usize,
-    pub(crate) cores: Vec<Core>,
+    pub(crate) last_freed_cluster: usize,
     /// The core whose handler is ending in this event.
     pub(crate) just_freed: usize,
-    pub(crate) clusters: Vec<Cluster>,
-    pub(crate) programs: Vec<Code>,
-    /// Loads, stores and atomics each have a channel of their own.
-    pub(crate) l2_port: [Port; 3],
-    /// When the packet memory can begin another copy to a cluster.
-    pub(crate) packet_port_free_at: u64,
-    pub(crate) engines: Vec<Engine>,
-    pub(crate) commands: Vec<Command>,
-    pub(crate) wire: Wire,
-    pub(crate) software_fragmenter: Option<Fragmenter>,
-    /// Each tenant's share and home cluster, and under `static` each share's cores.
-    pub(crate) lane_of: Vec<u16>,
+    pub(crate) policy: ComputePolicy,
+    /// Each tenant's home cluster, and under `static` each share's cores.
     pub(crate) home_of: Vec<u8>,
     pub(crate) partitions: Vec<Range<usize>>,
-    /// No blocked handler meets its limit before this.
-    pub(crate) watchdog: u64,
-    pub(crate) events_waiting: bool,
+    /// When the next record of the event queue may go to the host; and when it will, if one waits.
     pub(crate) next_event_record: u64,
+    pub(crate) event_record_due: u64,
     /// The latest arrival or release.
     pub(crate) last_activity: u64,
 }
@@ -76,155 +47,55 @@ pub(crate) struct Sim<'a> {
 pub fn simulate<'a>(
     scenario: &'a Scenario,
     plan: &'a Plan,
-    engine: KernelEngine,
+    engine: Engine,
     outputs: Outputs<'a>,
     watch: &mut dyn FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<(Report, Vec<MemoryImage>)> {
     let mut sim = Sim::new(scenario, plan, engine, outputs)?;
-    let duration = scenario.run.duration.map(|duration| sim.nic.clock().cycles(duration));
+    let duration = scenario.run.duration.map(|duration| sim.chip.nic.clock().cycles(duration));
     let interrupted = sim.run(duration.unwrap_or(u64::MAX), watch)?;
-    let end = if interrupted { sim.now } else { duration.unwrap_or(sim.last_activity) };
+    let end = if interrupted { sim.chip.now } else { duration.unwrap_or(sim.last_activity) };
     // Records that are still queued when the traffic has drained would reach the host soon after.
-    while duration.is_none() && !interrupted && sim.nic.has_event() {
-        sim.now = sim.now.max(sim.next_event_record);
+    while duration.is_none() && !interrupted && sim.event_record_due != u64::MAX {
+        sim.chip.now = sim.chip.now.max(sim.event_record_due);
         sim.deliver_event();
     }
     sim.charge_running_cores(end);
-    let per_cluster = scenario.device.slots_per_cluster as usize;
-    let occupied = sim
-        .slots
-        .iter()
-        .enumerate()
-        .filter(|(index, slot)| sim.clusters[slot.cluster].free_slots & 1 << (index % per_cluster) == 0);
-    sim.nic.report(occupied.map(|(_, slot)| slot.run.job), end, interrupted)
+    let Chip { nic, clusters, .. } = sim.chip;
+    let is_occupied =
+        |slot: &&Slot| clusters[slot.cluster].free_slots & 1 << (slot.index - clusters[slot.cluster].first_slot) == 0;
+    nic.report(sim.slots.iter().filter(is_occupied).map(|slot| slot.run.job), end, interrupted)
 }
 
-fn timing(device: &Device, record_fetches: bool) -> Timing {
-    let pipeline = &device.pipeline;
-    Timing {
-        branch_taken: pipeline.taken_branch_cycles,
-        jump: pipeline.jump_cycles,
-        multiply: pipeline.multiply_cycles,
-        multiply_high: pipeline.multiply_high_cycles,
-        divide: pipeline.divide_cycles,
-        fence: pipeline.fence_cycles,
-        load_use: pipeline.load_use_cycles,
-        jump_register: pipeline.jump_register_cycles,
-        straddle: pipeline.straddle_cycles,
-        line_bytes: device.instruction_cache.line,
-        l1: device.l1,
-        l1_amo_bank: device.l1_atomic_bank_cycles,
-        remote_l1: device.remote_l1,
-        l2: device.l2,
-        l2_packet: device.l2_packet,
-        record_fetches,
-    }
-}
-
-/// Ranges of the given lengths, one after another.
-fn lay_out(lengths: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
-    lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length)..*next)).collect()
-}
-
-impl<'a> Sim<'a> {
-    fn new(scenario: &'a Scenario, plan: &'a Plan, engine: KernelEngine, outputs: Outputs<'a>) -> Result<Self> {
-        let (device, policy, cache) = (&scenario.device, &scenario.policy, &scenario.device.instruction_cache);
-        let lines = lay_out(plan.kernels.iter().map(|kernel| kernel.code().len().div_ceil(cache.line as usize)));
-        let (all_lines, cache_lines) = (lines.last().map_or(0, |last| last.end), (cache.size / cache.line) as usize);
-        let can_miss = !scenario.run.warm_caches || all_lines > cache_lines;
-        let timing = timing(device, can_miss);
-        let nic = Nic::new(scenario, plan, &timing, engine, outputs)?;
-        let code = |(index, lines): (usize, Range<usize>)| Code {
-            // A line counts once in a slice, so code that overflows the cache must not get round it twice in one.
-            slice_cycles: device.slice_cycles.min(if lines.len() > cache_lines { cache.size / 4 } else { u32::MAX }),
-            lines: if can_miss { lines } else { 0..0 },
-            holds_banks: nic.program(index).holds_banks(),
-        };
-        let mut clusters: Vec<_> = (0..device.clusters).map(|_| Cluster::new(device, all_lines)).collect();
-        if scenario.run.warm_caches {
-            clusters.iter_mut().for_each(|cluster| cluster.cache.warm(0..all_lines));
-        }
-        let slot = |index: usize| {
-            let cluster = index / device.slots_per_cluster as usize;
-            let hart =
-                Hart::new(&timing, (cluster % SCRATCHPADS) as u8, device.stack, device.mtu + LINK_HEADER_BYTES, index);
-            let hart = hart.map_err(|cause| {
-                Error::new(format!("cannot map the device's memory: {cause}"))
-                    .remedy("choose a smaller device")
-                    .of_machine()
-            })?;
-            Ok(Slot::new(Run::new(hart), cluster))
-        };
-        let slots: Vec<_> = (0..device.slots() as usize).map(slot).collect::<Result<_>>()?;
-        let weights = |of: fn(&Weights) -> u32| plan.shares.iter().map(|share| of(&share.weights)).collect::<Vec<_>>();
-        let (egress, dma) = (weights(|weights| weights.egress), weights(|weights| weights.dma));
-        let shared = [(device.egress, &egress), (device.dma_to_host, &dma), (device.dma_from_host, &dma)].into_iter();
-        let engines: Vec<_> = (shared.chain(clusters.iter().map(|_| (device.local_dma, &dma))))
-            .map(|(timing, weights)| Engine::new(timing, device, (policy.io, policy.fragment), weights))
-            .collect();
-        Ok(Self {
-            now: 0,
-            device,
-            policy: policy.compute,
-            calendar: Calendar::new(slots.len() + engines.len()),
-            free_slots: slots.len(),
-            cores: vec![Core::default(); device.cores() as usize],
-            just_freed: usize::MAX,
-            programs: lines.into_iter().enumerate().map(code).collect(),
-            l2_port: Default::default(),
-            packet_port_free_at: 0,
-            commands: vec![Command::default(); slots.len() * COMMANDS],
-            wire: Wire::new(device),
-            software_fragmenter: (policy.fragment_in == FragmentIn::Software).then(|| Fragmenter::new(policy.fragment)),
-            lane_of: plan.tenants.iter().map(|tenant| tenant.share as u16).collect(),
-            home_of: (0..plan.tenants.len()).map(|tenant| (tenant % clusters.len()) as u8).collect(),
-            partitions: lay_out(plan.shares.iter().map(|share| share.cores as usize)),
-            watchdog: u64::MAX,
-            events_waiting: false,
-            next_event_record: 0,
-            last_activity: 0,
-            nic,
-            slots,
-            clusters,
-            engines,
-        })
-    }
-
+impl Sim<'_> {
     /// Runs until cycle `end`, or until nothing is left to happen. Says whether the watcher cut it short.
+    #[inline(never)]
     fn run(&mut self, end: u64, watch: &mut dyn FnMut(Progress) -> ControlFlow<()>) -> Result<bool> {
         loop {
             for _ in 0..WATCH_EVENTS {
-                let (event, arrival) = (self.calendar.first(), self.nic.next_arrival());
-                let next = event.min(arrival);
-                let chore = self.nic.next_due().min(self.watchdog).min(if self.events_waiting {
-                    self.next_event_record
-                } else {
-                    u64::MAX
-                });
-                if chore <= next {
+                let chip = &mut self.chip;
+                let (event, arrival) = (chip.calendar.first(), chip.nic.next_arrival());
+                let (next, chore) =
+                    (event.min(arrival), chip.nic.next_due().min(chip.watchdog).min(self.event_record_due));
+                if chore.min(end) <= next {
                     if chore >= end || next == u64::MAX && end == u64::MAX && self.free_slots == self.slots.len() {
                         return Ok(false);
                     }
-                    self.now = self.now.max(chore);
+                    chip.now = chip.now.max(chore);
                     self.do_chores();
-                } else if next >= end {
-                    return Ok(false);
                 } else if event <= arrival {
-                    self.now = event;
-                    let actor = self.calendar.pop();
-                    if actor < self.slots.len() {
-                        self.attend_slot(actor)
-                    } else {
-                        self.serve(actor - self.slots.len())
-                    }
+                    chip.now = event;
+                    let actor = chip.calendar.pop();
+                    if actor < self.slots.len() { self.attend(actor) } else { self.serve(actor - self.slots.len()) }
                 } else {
-                    (self.now, self.last_activity) = (arrival, arrival);
-                    self.nic.arrive(arrival)?;
+                    (chip.now, self.last_activity) = (arrival, arrival);
+                    chip.nic.arrive(arrival)?;
                     self.dispatch();
                 }
             }
-            self.nic.check_outputs()?;
-            if watch(Progress { time_ns: self.nic.clock().nanoseconds(self.now), packets: self.nic.offered_packets() })
+            let nic = &mut self.chip.nic;
+            nic.check_outputs()?;
+            if watch(Progress { time_ns: nic.clock().nanoseconds(self.chip.now), packets: nic.offered_packets() })
                 .is_break()
             {
                 return Ok(true);
@@ -232,30 +103,113 @@ impl<'a> Sim<'a> {
         }
     }
 
-    /// Does whatever is due that is rare enough not to need the calendar.
-    #[inline(never)]
-    fn do_chores(&mut self) {
-        if self.nic.next_due() <= self.now {
-            self.charge_running_cores(self.now);
-            self.nic.attend(self.now);
-            self.dispatch();
+    /// The slot's event has come.
+    #[inline]
+    fn attend(&mut self, index: usize) {
+        let (chip, slot) = (&mut self.chip, &mut self.slots[index]);
+        if let Next::Release = slot.next {
+            return self.finish_draining(index);
+        } else if slot.is_overdue() {
+            return self.stop_overdue(index);
+        } else if slot.playout.steps > 0 {
+            chip.step(slot);
+            return chip.schedule(slot);
+        } else if slot.l1_accesses > 0 && chip.stall_for_dma(slot) {
+            return chip.schedule(slot);
         }
-        if self.watchdog <= self.now {
-            self.run_watchdog();
-        }
-        if self.events_waiting && self.next_event_record <= self.now {
-            self.deliver_event();
-            self.events_waiting = self.nic.has_event();
+        match slot.next {
+            Next::Resume => chip.proceed(slot),
+            Next::Call => match chip.call(slot) {
+                Ok(true) => self.issue(index),
+                Ok(false) => {}
+                Err(violation) => self.abort(index, &violation, self.slots[index].call_pc()),
+            },
+            Next::Issue => self.issue(index),
+            Next::Return => {
+                if !chip.waits_for_predecessor(slot) {
+                    self.end(index);
+                }
+            }
+            Next::Fault => {
+                let (cause, pc) = (slot.run.hart.fault(), slot.run.hart.pc());
+                self.abort(index, &Violation::Instruction(cause), pc);
+            }
+            Next::Idle | Next::Release => unreachable!("an idle slot has no event"),
         }
     }
 
-    fn charge_running_cores(&mut self, until: u64) {
-        for index in 0..self.slots.len() {
-            let slot = &self.slots[index];
-            if slot.is_running() {
-                let ends = if slot.is_ending() && slot.blocked == Blocked::No { slot.clock } else { u64::MAX };
-                self.charge_core(index, until.min(ends).min(slot.deadline));
+    #[cold]
+    fn stop_overdue(&mut self, index: usize) {
+        let (nic, slot) = (&self.chip.nic, &mut self.slots[index]);
+        slot.clock = slot.deadline;
+        let pc = match slot.next {
+            _ if slot.call.is_some() || matches!(slot.next, Next::Call) => slot.call_pc(),
+            // The limit came after its last backward jump, or while it waited to end.
+            _ if slot.run.hart.has_returned() => nic.entry(&slot.run),
+            _ => slot.run.hart.pc(),
+        };
+        let violation = nic.limit_met(&slot.run, slot.deadline - slot.started);
+        self.abort(index, &violation, pc);
+    }
+
+    #[cold]
+    fn abort(&mut self, index: usize, violation: &Violation, pc: u32) {
+        let (nic, slot) = (&mut self.chip.nic, &mut self.slots[index]);
+        if let Some((stall, since)) = slot.call.take() {
+            nic.stall(&slot.run, stall, slot.clock.saturating_sub(since));
+        }
+        (slot.playout, slot.l1_accesses) = (Playout::default(), 0);
+        nic.fault(&mut slot.run, violation, pc, self.chip.now);
+        self.event_record_due = self.next_event_record;
+        self.end(index);
+    }
+
+    /// Does whatever is due that is rare enough not to need the calendar.
+    #[inline(never)]
+    fn do_chores(&mut self) {
+        let now = self.chip.now;
+        if self.chip.nic.next_due() <= now {
+            self.charge_running_cores(now);
+            self.chip.nic.attend(now);
+            self.dispatch();
+        }
+        if self.chip.watchdog <= now {
+            self.run_watchdog();
+        }
+        if self.event_record_due <= now {
+            self.deliver_event();
+        }
+    }
+
+    /// Gives an event to each blocked handler that has met its limit.
+    fn run_watchdog(&mut self) {
+        let chip = &mut self.chip;
+        chip.watchdog = u64::MAX;
+        for slot in self.slots.iter_mut().filter(|slot| !matches!(slot.blocked, Blocked::No | Blocked::Draining)) {
+            if slot.deadline > chip.now {
+                chip.watchdog = chip.watchdog.min(slot.deadline);
+            } else {
+                (slot.blocked, slot.next, slot.clock) = (Blocked::No, Next::Resume, slot.deadline);
+                chip.schedule(slot);
             }
+        }
+    }
+
+    /// Sends the next record of the event queue to the host, ahead of every tenant's commands.
+    fn deliver_event(&mut self) {
+        let Chip { engines, device, nic, now, .. } = &mut self.chip;
+        let engine = &mut engines[TO_HOST];
+        nic.deliver_event(
+            engine.occupy(*now, engine.beats(device.event_record)) + u64::from(engine.timing.latency_cycles),
+        );
+        self.next_event_record = *now + u64::from(device.event_interval_cycles);
+        self.event_record_due = if nic.has_event() { self.next_event_record } else { u64::MAX };
+    }
+
+    fn charge_running_cores(&mut self, until: u64) {
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_running()) {
+            let ends = if slot.is_ending() && slot.blocked == Blocked::No { slot.clock } else { u64::MAX };
+            self.chip.charge_core(slot, until.min(ends).min(slot.deadline));
         }
     }
 }

@@ -1,23 +1,23 @@
 //! A slot: a cluster's room for one job, from its dispatch to its release.
 
-use fairlane_kernel::Fault;
 use fairlane_nic::{Run, Stall, Transfer};
 
+use crate::chip::Code;
 use crate::contention::Playout;
 
 /// What a slot does at its next event, once its slice has been played out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Next {
-    /// Nothing: it is free, or waits for a core.
-    Idle,
-    /// Runs another slice.
-    Resume,
+    Return,
     /// Makes the call that it has stopped at.
     Call,
+    /// Runs another slice.
+    Resume,
+    Fault,
     /// Issues the next command of its transfer.
     Issue,
-    Return,
-    Fault(Fault),
+    /// Nothing: it is free, or waits for a core.
+    Idle,
     /// Its handler has ended, and its commands now have too.
     Release,
 }
@@ -49,10 +49,18 @@ pub(crate) struct Slot {
     /// From when it holds its core, and up to when that has been charged.
     pub(crate) held_from: u64,
     pub(crate) charged_until: u64,
+    /// When its packet's last byte had arrived.
+    pub(crate) received: u64,
+    /// Among all slots.
+    pub(crate) index: usize,
     pub(crate) cluster: usize,
     /// Among all cores.
     pub(crate) core: usize,
-    pub(crate) program: usize,
+    pub(crate) code: Code,
+    /// Whether its core's job before, of the same tenant, still has commands in flight.
+    pub(crate) has_predecessor: bool,
+    /// Whether its last slice that contended ended by using up its budget.
+    pub(crate) has_yielded: bool,
     /// The call that it is in, and since when.
     pub(crate) call: Option<(Stall, u64)>,
     pub(crate) playout: Playout,
@@ -67,7 +75,7 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn new(run: Run, cluster: usize) -> Self {
+    pub(crate) fn new(run: Run, index: usize, cluster: usize) -> Self {
         Self {
             run,
             next: Next::Idle,
@@ -80,7 +88,11 @@ impl Slot {
             charged_until: 0,
             cluster,
             core: 0,
-            program: 0,
+            received: 0,
+            index,
+            code: Code::default(),
+            has_predecessor: false,
+            has_yielded: false,
             call: None,
             playout: Playout::default(),
             l1_accesses: 0,
@@ -91,6 +103,17 @@ impl Slot {
         }
     }
 
+    /// A lock call that is made again is still the same call.
+    #[inline]
+    pub(crate) fn enter_call(&mut self, stall: Stall) {
+        self.call = self.call.or(Some((stall, self.clock)));
+    }
+
+    /// The address of the call that it has just made.
+    pub(crate) fn call_pc(&self) -> u32 {
+        self.run.hart.pc() - 4
+    }
+
     #[inline]
     pub(crate) fn is_running(&self) -> bool {
         self.ended == u64::MAX
@@ -99,11 +122,11 @@ impl Slot {
     /// Whether the watchdog will have stopped it before it does what is next.
     #[inline]
     pub(crate) fn is_overdue(&self) -> bool {
-        self.clock >= self.deadline + u64::from(self.is_ending())
+        self.clock >= self.deadline && (self.clock > self.deadline || !self.is_ending())
     }
 
     #[inline]
     pub(crate) fn is_ending(&self) -> bool {
-        matches!(self.next, Next::Return | Next::Fault(_)) && self.playout.steps == 0
+        matches!(self.next, Next::Return | Next::Fault) && self.playout.steps == 0
     }
 }

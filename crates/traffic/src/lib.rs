@@ -33,7 +33,7 @@ pub struct Packet {
 
 impl Packet {
     /// Whose it is, if anybody's.
-    #[inline]
+    #[inline(always)]
     pub fn tenant(&self) -> Option<usize> {
         usize::from(self.tenant).checked_sub(1)
     }
@@ -44,6 +44,7 @@ impl Packet {
         self.source.into()
     }
 
+    #[inline(always)]
     fn new(id: u64, size: u32, source: usize, tenant: Option<usize>) -> Self {
         Self { id, size, source: source as u16, tenant: tenant.map_or(0, |tenant| tenant as u16 + 1) }
     }

@@ -46,7 +46,7 @@ struct Queue {
 }
 
 impl Queue {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, item: (u64, u32)) {
         if self.in_order.back().is_none_or(|&last| last <= item) {
             self.in_order.push_back(item)
@@ -77,7 +77,7 @@ struct Stream {
     /// When its next packet is due by its own schedule.
     due: u64,
     /// How far its tag is behind that.
-    lag: i128,
+    lag: i64,
 }
 
 pub(crate) struct Link {
@@ -86,6 +86,9 @@ pub(crate) struct Link {
     /// By time, those whose packets are not yet due; by tag, the others.
     early: Queue,
     ready: Queue,
+    /// In place of both: the one stream that has a packet, and from when. Most of the time there is only one.
+    alone: Option<(u64, u32)>,
+    queued: usize,
     present_tag: u64,
     /// When the last packet's last bit passes, exactly and in picoseconds.
     busy_until: u128,
@@ -97,12 +100,14 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) fn new(pace: Pace, streams: usize) -> Self {
-        let streams = vec![Stream { due: 0, lag: u64::MAX.into() }; streams];
+        let streams = vec![Stream { due: 0, lag: i64::MAX }; streams];
         Self {
             pace,
             streams,
             early: Queue::default(),
             ready: Queue::default(),
+            alone: None,
+            queued: 0,
             present_tag: 0,
             busy_until: 0,
             free_at: 0,
@@ -117,28 +122,40 @@ impl Link {
     }
 
     /// `stream` has a packet that was due at `due`, and may be sent from `not_before`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offer(&mut self, stream: usize, due: u64, not_before: u64) {
         self.streams[stream].due = due;
         let at = due.max(not_before);
-        if at <= self.free_at {
-            self.make_ready(stream as u32, self.free_at)
+        if self.alone.is_none() && self.queued == 0 {
+            self.alone = Some((at, stream as u32));
         } else {
-            self.early.push((at, stream as u32))
+            self.alone.take().into_iter().chain([(at, stream as u32)]).for_each(|item| self.enqueue(item));
         }
         self.next_at = self.next_at.min(at.max(self.free_at));
     }
 
     #[inline]
-    fn make_ready(&mut self, index: u32, now: u64) {
-        let stream = &mut self.streams[index as usize];
-        let tag = (i128::from(stream.due) - stream.lag).min(now.into()).max(self.present_tag.into());
-        stream.lag = i128::from(stream.due) - tag;
-        self.ready.push((tag as u64, index));
+    fn enqueue(&mut self, (at, stream): (u64, u32)) {
+        self.queued += 1;
+        if at <= self.free_at {
+            let tag = self.tag(stream, self.free_at);
+            self.ready.push((tag, stream));
+        } else {
+            self.early.push((at, stream));
+        }
+    }
+
+    /// Gives a stream whose packet is due its tag. Times in a run are below 2^63 picoseconds.
+    #[inline(always)]
+    fn tag(&mut self, stream: u32, now: u64) -> u64 {
+        let stream = &mut self.streams[stream as usize];
+        let tag = (stream.due as i64).saturating_sub(stream.lag).min(now as i64).max(self.present_tag as i64);
+        stream.lag = stream.due as i64 - tag;
+        tag as u64
     }
 
     /// Takes the stream whose packet is next, at [`next_at`](Self::next_at). Follow it with [`carry`](Self::carry).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self) -> usize {
         let now = self.next_at;
         // Two rates that are the same can round a picosecond apart.
@@ -147,13 +164,23 @@ impl Link {
             // The link has been idle, so nobody is behind.
             (self.present_tag, self.free_at, self.busy_until) = (now, now, u128::from(now) << 32);
         }
-        while let Some((_, stream)) = self.early.first().filter(|&(at, _)| at <= now) {
-            self.early.pop();
-            self.make_ready(stream, now);
-        }
-        let (tag, stream) = self.ready.pop().expect("a packet is due at next_at");
+        let (tag, stream) = match self.alone.take() {
+            Some((_, stream)) => (self.tag(stream, now), stream),
+            None => self.dequeue(now),
+        };
         self.present_tag = tag;
         stream as usize
+    }
+
+    #[inline]
+    fn dequeue(&mut self, now: u64) -> (u64, u32) {
+        while let Some((_, stream)) = self.early.first().filter(|&(at, _)| at <= now) {
+            self.early.pop();
+            let tag = self.tag(stream, now);
+            self.ready.push((tag, stream));
+        }
+        self.queued -= 1;
+        self.ready.pop().expect("a packet is due at next_at")
     }
 
     /// Whether the packet that was taken follows straight after the one before.
@@ -167,7 +194,10 @@ impl Link {
     pub(crate) fn carry(&mut self, bytes: Option<u32>) {
         self.busy_until += bytes.map_or(0, |bytes| self.pace.time(bytes));
         self.free_at = Pace::picoseconds(self.busy_until);
-        let waiting = if self.ready.first().is_some() { Some(0) } else { self.early.first().map(|(at, _)| at) };
-        self.next_at = waiting.map_or(u64::MAX, |at| at.max(self.free_at));
+        self.next_at = match self.queued {
+            0 => u64::MAX,
+            _ if self.ready.first().is_some() => self.free_at,
+            _ => self.early.first().map_or(u64::MAX, |(at, _)| at.max(self.free_at)),
+        };
     }
 }

@@ -230,7 +230,7 @@ impl Traffic {
     }
 
     /// Gives `index` its next packet.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, index: usize) -> Result<()> {
         let stream = &mut self.streams[index];
         let head = match self.origins.get_mut(index) {
@@ -254,6 +254,7 @@ impl Traffic {
     }
 
     /// The next packet of a capture or a backlog.
+    #[inline(never)]
     fn read(&mut self, index: usize) -> Result<Option<(u64, Packet)>> {
         let Some(Origin::Captured { replay, .. }) = self.origins.get_mut(index) else {
             let tenant = index - self.origins.len();
@@ -355,7 +356,7 @@ impl Traffic {
     }
 
     /// Its bytes are no longer needed.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, packet: &Packet) {
         if let Origin::Captured { .. } = self.origins[packet.source()] {
             self.frames.release(packet.id);

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use fairlane_kernel::layout::Region;
-use fairlane_kernel::{Engine, Hart, Kernel, Memory, Program, Sizes, Stop, Timing};
+use fairlane_kernel::{Cause, Engine, Hart, Kernel, Memory, Program, Sizes, Stop, Timing};
 
 pub const HANDLER_BYTES: u32 = 4099;
 pub const SCRATCHPAD_BYTES: u32 = 4096;
@@ -65,7 +65,8 @@ impl Machine {
 pub struct Coverage {
     pub instructions: u64,
     pub interpreted: u64,
-    pub stops: Vec<Stop>,
+    /// How each run ended: with a fault, or by returning.
+    pub ends: Vec<Option<Cause>>,
 }
 
 /// Runs `code` on each packet, and panics at the first difference between generated code and the interpreter.
@@ -92,8 +93,10 @@ pub fn compare_engines(code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> 
             actual.fetched_lines()[..lines].fill(0);
             expected.fetched_lines()[..lines].fill(0);
             coverage.instructions += u64::from(usage.instructions);
-            if matches!(stop, Stop::Returned | Stop::Fault(_)) {
-                coverage.stops.push(stop);
+            if matches!(stop, Stop::Returned | Stop::Faulted) {
+                let fault = |hart: &Hart| (stop == Stop::Faulted).then(|| hart.fault());
+                assert_eq!(fault(actual), fault(expected));
+                coverage.ends.push(fault(expected));
                 break;
             }
         }

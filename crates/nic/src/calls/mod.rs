@@ -38,9 +38,18 @@ pub enum Call {
     Unknown { number: u32 },
 }
 
+const WAIT: u32 = 7;
+
 impl Call {
+    /// The command that `hart` asks to wait for, if it has stopped at such a call.
+    #[inline(always)]
+    pub fn awaited(hart: &Hart) -> Option<u32> {
+        let &[.., handle, number] = hart.arguments();
+        (number == WAIT).then_some(handle)
+    }
+
     /// The call that `hart` has just made.
-    #[inline]
+    #[inline(always)]
     pub fn of(hart: &Hart) -> Self {
         let &[a0, a1, a2, a3, .., a6, number] = hart.arguments();
         let wide = |low, high| u64::from(high) << 32 | u64::from(low);
@@ -51,7 +60,7 @@ impl Call {
             4 => Self::DmaFromHost { host: wide(a0, a1), address: a2, bytes: a3 },
             5 => Self::WriteToHost { host: wide(a0, a1), data: wide(a2, a3) },
             6 => Self::Dma { from: a0, to: a1, bytes: a2 },
-            7 => Self::Wait { command: a6 },
+            WAIT => Self::Wait { command: a6 },
             8 => Self::Test { command: a6 },
             9 => Self::Lock { lock: a0 },
             10 => Self::TryLock { lock: a0 },
@@ -90,7 +99,7 @@ fn out_of_range(call: &'static str, address: u32, bytes: u32) -> Violation {
 
 impl Nic<'_> {
     /// Makes the call at which `run` has stopped.
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, run: &mut Run) -> Result<Effect, Violation> {
         let tenant = run.job.tenant();
         let host_offset = |call, address: u64, bytes: u32| {
@@ -105,23 +114,23 @@ impl Nic<'_> {
             Call::DmaToHost { host, address, bytes } => {
                 const NAME: &str = "spin_dma_to_host";
                 hart.copy_to_host(address, host_offset(NAME, host, bytes)?, bytes)
-                    .ok_or(out_of_range(NAME, address, bytes))?;
+                    .ok_or_else(|| out_of_range(NAME, address, bytes))?;
                 (Route::ToHost, bytes)
             }
             Call::DmaFromHost { host, address, bytes } => {
                 const NAME: &str = "spin_dma_from_host";
                 hart.copy_from_host(host_offset(NAME, host, bytes)?, address, bytes)
-                    .ok_or(out_of_range(NAME, address, bytes))?;
+                    .ok_or_else(|| out_of_range(NAME, address, bytes))?;
                 (Route::FromHost, bytes)
             }
             Call::WriteToHost { host, data } => {
                 let offset = host_offset("spin_write_to_host", host, 8)?;
                 self.tenants[tenant].memory.write(None, offset, &data.to_le_bytes());
-                (Route::HostWord, 8)
+                (Route::ToHost, 8)
             }
             Call::Dma { from, to, bytes } => {
                 let culprit = if hart.readable_bytes(from) < bytes { from } else { to };
-                hart.copy(from, to, bytes).ok_or(out_of_range("spin_dma", culprit, bytes))?;
+                hart.copy(from, to, bytes).ok_or_else(|| out_of_range("spin_dma", culprit, bytes))?;
                 (Route::Local, bytes)
             }
             Call::Send { address, bytes } => return self.send(run, address, bytes).map(Effect::Transfer),

@@ -68,7 +68,7 @@ impl Nic<'_> {
         if reply == received || sent == received || self.traffic.matcher().may_provoke(tenant, &reply) {
             return Ok(());
         }
-        Err(Violation::Spoofed(Box::new(sent)))
+        Err(Violation::Spoofed(sent))
     }
 
     /// The packet's link header, reversed.

@@ -10,8 +10,6 @@ pub enum Route {
     Egress,
     /// From device memory to the host's.
     ToHost,
-    /// From a register to the host's memory.
-    HostWord,
     /// From the host's memory to the device's.
     FromHost,
     /// Within the device.

@@ -101,6 +101,11 @@ impl Account {
     }
 
     #[inline]
+    pub(crate) fn count_offer(&mut self, now: u64) {
+        (self.offered, self.first_arrival) = (self.offered + 1, self.first_arrival.min(now));
+    }
+
+    #[inline]
     pub(crate) fn used(&self, resource: Resource) -> u64 {
         self.demands[resource as usize].used
     }

@@ -1,9 +1,7 @@
 //! A packet's way into its tenant's queue, and out of its buffer.
 
-use std::cmp::Reverse;
-
 use fairlane_report::Outcome;
-use fairlane_scenario::{Overflow, Result, SourceKind};
+use fairlane_scenario::{Result, SourceKind};
 use fairlane_traffic::Packet;
 
 use super::{Nic, Timer};
@@ -11,6 +9,14 @@ use crate::buffers::footprint;
 use crate::handlers::Handler;
 use crate::messages::{Action, Handled, Messages};
 use crate::{Job, Resource};
+
+/// Why a packet cannot be queued.
+#[derive(Clone, Copy)]
+enum Refusal {
+    Stopped,
+    TooLarge,
+    BufferFull,
+}
 
 impl Nic<'_> {
     /// The cycle in which the next packet arrives, or `u64::MAX`.
@@ -27,19 +33,21 @@ impl Nic<'_> {
     pub fn arrive(&mut self, now: u64) -> Result<()> {
         let Some(offer) = self.traffic.offer()? else { return Ok(()) };
         let packet = offer.packet;
-        let job = Job { packet, arrival: now, ..Job::default() };
         let present = packet.tenant().filter(|&tenant| self.tenants[tenant].present.contains(&now));
-        if let Some(tenant) = present.filter(|&tenant| self.must_pause(tenant, packet.size)) {
+        let refusal = present.and_then(|tenant| self.refusal(tenant, packet.size));
+        if let (Some(tenant), Some(Refusal::BufferFull), true) = (present, refusal, self.is_lossless) {
             self.ledger.accounts[tenant].pauses += 1;
             return self.traffic.hold(offer, self.tenants[tenant].buffer as usize);
         }
         let ends_source = self.traffic.accept(offer)?;
         self.ledger.offered.add(packet.size);
-        if let Some(tenant) = present {
-            self.admit(tenant, job);
-        } else {
-            self.ledger.unmatched.add(packet.size);
-            self.discard(&job, Outcome::Unmatched, now);
+        match (present, refusal) {
+            (Some(tenant), None) => self.admit(tenant, packet, now),
+            (Some(tenant), Some(refusal)) => self.refuse(tenant, packet, refusal, now),
+            (None, _) => {
+                self.ledger.unmatched.add(packet.size);
+                self.discard(&Job::new(packet, now, false), Outcome::Unmatched, now);
+            }
         }
         if ends_source {
             self.end_source(packet.source(), now);
@@ -47,55 +55,47 @@ impl Nic<'_> {
         Ok(())
     }
 
-    #[inline]
-    fn is_too_large(&self, tenant: usize, size: u32) -> bool {
-        size > self.scenario.device.mtu
-            || footprint(size) > self.buffers[self.tenants[tenant].buffer as usize].capacity_bytes
-    }
-
-    #[inline]
-    fn must_pause(&self, tenant: usize, size: u32) -> bool {
-        self.scenario.policy.overflow == Overflow::Pause
-            && !self.buffers[self.tenants[tenant].buffer as usize].has_room(size)
-            && !self.tenants[tenant].is_stopped
-            && !self.is_too_large(tenant, size)
-    }
-
-    #[inline]
-    fn admit(&mut self, index: usize, mut job: Job) {
-        let (packet, now, is_too_large) = (job.packet, job.arrival, self.is_too_large(index, job.packet.size));
-        let (tenant, account) = (&self.tenants[index], &mut self.ledger.accounts[index]);
-        let buffer = &mut self.buffers[tenant.buffer as usize];
-        if account.offered == 0 {
-            account.first_arrival = now;
-        }
-        account.offered += 1;
-        let refusal = if tenant.is_stopped {
-            Some(&mut account.drops.stopped)
-        } else if is_too_large {
-            Some(&mut account.drops.too_large)
+    #[inline(always)]
+    fn refusal(&self, tenant: usize, size: u32) -> Option<Refusal> {
+        let tenant = &self.tenants[tenant];
+        if tenant.is_stopped {
+            Some(Refusal::Stopped)
+        } else if size > tenant.max_size {
+            Some(Refusal::TooLarge)
         } else {
-            (!buffer.has_room(packet.size)).then_some(&mut account.drops.buffer_full)
-        };
-        let is_admitted = refusal.map(|drops| *drops += 1).is_none();
-        if is_admitted {
-            job.marked = account.held_bytes > tenant.ecn_threshold && self.traffic.is_ecn_capable(&packet);
-            if job.marked {
-                account.marked += 1;
-            }
-            buffer.held_bytes += footprint(packet.size);
-            account.held_bytes += footprint(packet.size);
-            account.peak_bytes = account.peak_bytes.max(account.held_bytes);
-            account.admitted_bytes += u64::from(packet.size);
+            (!self.buffers[tenant.buffer as usize].has_room(size)).then_some(Refusal::BufferFull)
         }
-        if tenant.messages.is_some() {
-            self.add_to_message(index, job, is_admitted);
-        } else if is_admitted {
-            self.enqueue(job, now);
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, index: usize, packet: Packet, now: u64) {
+        let (tenant, account) = (&self.tenants[index], &mut self.ledger.accounts[index]);
+        account.count_offer(now);
+        let marked = account.held_bytes > tenant.ecn_threshold && self.traffic.is_ecn_capable(&packet);
+        if marked {
+            account.marked += 1;
         }
-        if !is_admitted {
-            self.discard(&job, Outcome::Dropped, now);
+        self.buffers[tenant.buffer as usize].held_bytes += footprint(packet.size);
+        account.held_bytes += footprint(packet.size);
+        account.peak_bytes = account.peak_bytes.max(account.held_bytes);
+        account.admitted_bytes += u64::from(packet.size);
+        let job = Job::new(packet, now, marked);
+        if tenant.messages.is_some() { self.add_to_message(index, job, true) } else { self.enqueue(job, now) }
+    }
+
+    #[inline(always)]
+    fn refuse(&mut self, tenant: usize, packet: Packet, refusal: Refusal, now: u64) {
+        let (account, job) = (&mut self.ledger.accounts[tenant], Job::new(packet, now, false));
+        account.count_offer(now);
+        *match refusal {
+            Refusal::Stopped => &mut account.drops.stopped,
+            Refusal::TooLarge => &mut account.drops.too_large,
+            Refusal::BufferFull => &mut account.drops.buffer_full,
+        } += 1;
+        if self.tenants[tenant].messages.is_some() {
+            self.add_to_message(tenant, job, false);
         }
+        self.discard(&job, Outcome::Dropped, now);
     }
 
     /// A packet that was dropped still ends its message.
@@ -113,7 +113,7 @@ impl Nic<'_> {
         self.set_message_timer(tenant);
     }
 
-    #[inline]
+    #[inline(always)]
     fn enqueue(&mut self, job: Job, now: u64) {
         let tenant = job.tenant();
         self.ledger.activate(tenant, now);
@@ -124,12 +124,12 @@ impl Nic<'_> {
     }
 
     /// Lets go of a packet that holds no buffer.
-    #[inline]
+    #[inline(always)]
     fn discard(&mut self, job: &Job, outcome: Outcome, now: u64) {
         self.log(job, None, None, outcome);
         self.traffic.release(&job.packet);
         // If it had been paused, the next in line would otherwise wait for a release that never comes.
-        if self.scenario.policy.overflow == Overflow::Pause
+        if self.is_lossless
             && let Some(tenant) = job.packet.tenant()
         {
             self.resume(tenant, now);
@@ -137,29 +137,29 @@ impl Nic<'_> {
     }
 
     /// Counts a packet whose handlers have run, and frees its buffer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn retire(&mut self, handled: &Handled, now: u64) {
         let (job, is_measured) = (&handled.job, now >= self.ledger.warmup_end);
         self.ledger.activate(job.tenant(), now);
         let account = &mut self.ledger.accounts[job.tenant()];
-        *if job.faulted { &mut account.faulted } else { &mut account.completed } += 1;
+        *if job.has_faulted() { &mut account.faulted } else { &mut account.completed } += 1;
         account.last_release = now;
         if is_measured {
             account.latency_cycles.record(now - job.arrival);
             account.handler_cycles.record(handled.end - handled.start);
-            if !job.faulted {
+            if !job.has_faulted() {
                 account.measured.add(job.packet.size);
             }
         }
-        self.log(job, Some(handled), Some(now), if job.faulted { Outcome::Faulted } else { Outcome::Completed });
+        self.log(job, Some(handled), Some(now), if job.has_faulted() { Outcome::Faulted } else { Outcome::Completed });
         self.free_buffer(&job.packet, job.tenant(), now);
     }
 
-    #[inline]
+    #[inline(always)]
     fn free_buffer(&mut self, packet: &Packet, tenant: usize, now: u64) {
         self.ledger.accounts[tenant].held_bytes -= footprint(packet.size);
         self.buffers[self.tenants[tenant].buffer as usize].held_bytes -= footprint(packet.size);
-        if self.scenario.policy.overflow == Overflow::Pause {
+        if self.is_lossless {
             self.resume(tenant, now);
         }
     }
@@ -212,7 +212,7 @@ impl Nic<'_> {
             tenant.messages.as_ref().filter(|_| !tenant.has_timer).and_then(|messages| messages.idle_since())
         {
             tenant.has_timer = true;
-            self.timers.push(Reverse((since + self.message_timeout_cycles, index, Timer::MessageTimeout)));
+            self.set_timer(since + self.message_timeout_cycles, index, Timer::MessageTimeout);
         }
     }
 
@@ -240,7 +240,7 @@ impl Nic<'_> {
         let (waiting, held, retired) =
             tenant.messages.take_if(|_| tenant.dispatched == 0).map(|messages| messages.abandon()).unwrap_or_default();
         // A header or completion job's packet is in the table.
-        for job in queued.into_iter().filter(|job| job.handler == Handler::Payload).chain(waiting) {
+        for job in queued.into_iter().filter(|job| job.handler() == Handler::Payload).chain(waiting) {
             self.ledger.accounts[index].drops.stopped += 1;
             self.free_buffer(&job.packet, index, now);
             self.discard(&job, Outcome::Dropped, now);

@@ -11,10 +11,10 @@ use std::rc::Rc;
 use fairlane_kernel::layout::RETURN_ADDRESS;
 use fairlane_kernel::{Engine, Memory, Program, Sizes, Timing};
 use fairlane_report::{Outcome, PacketLog, PacketRow};
-use fairlane_scenario::{Buffers, Error, Result, Scenario, SendFrom, View};
+use fairlane_scenario::{Buffers, Error, Overflow, Result, Scenario, SendFrom, View};
 use fairlane_traffic::{PcapWriter, Traffic};
 
-use crate::buffers::Buffer;
+use crate::buffers::{Buffer, UNIT_BYTES};
 use crate::calls::Log;
 use crate::events::Events;
 use crate::handlers::Handler;
@@ -47,6 +47,8 @@ pub(crate) struct Tenant {
     ecn_threshold: u64,
     pub(crate) messages: Option<Box<Messages>>,
     buffer: u32,
+    /// What both the MTU and its whole buffer allow.
+    max_size: u32,
     /// Whether it has left, or used up its cycles.
     is_stopped: bool,
     pub(crate) view: View,
@@ -84,6 +86,8 @@ pub struct Nic<'a> {
     pub(crate) logs: Vec<Log>,
     pub(crate) profiles: Option<Vec<Profile>>,
     timers: BinaryHeap<Reverse<(u64, usize, Timer)>>,
+    next_timer: u64,
+    is_lossless: bool,
     message_timeout_cycles: u64,
     /// What a message table has asked for, and is about to be done.
     actions: Vec<Action>,
@@ -123,6 +127,7 @@ impl<'a> Nic<'a> {
                 ecn_threshold: tenant.ecn_threshold.unwrap_or(u64::MAX),
                 messages: (has_header || has_completion).then(messages),
                 buffer: if is_shared { 0 } else { index as u32 },
+                max_size: (admitted.buffer_bytes / UNIT_BYTES * UNIT_BYTES).min(scenario.device.mtu.into()) as u32,
                 is_stopped: false,
                 view: tenant.view,
                 send_from: tenant.send_from,
@@ -154,9 +159,11 @@ impl<'a> Nic<'a> {
             events: Events::new(count),
             logs: (0..count).map(|_| Log::new(LOG_BYTES.min(ALL_LOGS_BYTES / count))).collect(),
             profiles: outputs.profile.then(|| (0..count).map(|_| Profile::default()).collect()),
+            next_timer: timers.peek().map_or(u64::MAX, |timer| timer.0.0),
             timers,
             message_timeout_cycles: clock.cycles(scenario.policy.message_timeout).max(1),
             actions: Vec::new(),
+            is_lossless: scenario.policy.overflow == Overflow::Pause,
             egress: outputs.egress.map(PcapWriter::new).transpose().map_err(output_failed)?,
             packet_log: outputs.packets.map(|out| PacketLog::new(out, names)).transpose().map_err(output_failed)?,
             output_error: None,
@@ -168,13 +175,7 @@ impl<'a> Nic<'a> {
         self.clock
     }
 
-    /// The place in [`Plan::kernels`] of the kernel that a tenant runs.
-    #[inline]
-    pub fn program_of(&self, tenant: usize) -> usize {
-        self.tenants[tenant].program as usize
-    }
-
-    /// That kernel's code.
+    /// The code of one of [`Plan::kernels`].
     pub fn program(&self, program: usize) -> &Program {
         &self.programs[program]
     }
@@ -187,7 +188,12 @@ impl<'a> Nic<'a> {
     /// When [`attend`](Self::attend) is next due, or `u64::MAX`.
     #[inline]
     pub fn next_due(&self) -> u64 {
-        self.timers.peek().map_or(u64::MAX, |timer| timer.0.0).min(self.ledger.next_boundary())
+        self.next_timer.min(self.ledger.next_boundary())
+    }
+
+    fn set_timer(&mut self, at: u64, tenant: usize, timer: Timer) {
+        self.timers.push(Reverse((at, tenant, timer)));
+        self.next_timer = self.next_timer.min(at);
     }
 
     /// Does what is due. The device must have charged the core cycles that have been spent until `now`.
@@ -202,6 +208,7 @@ impl<'a> Nic<'a> {
                 Timer::MessageTimeout => self.end_idle_messages(tenant, now),
             }
         }
+        self.next_timer = self.timers.peek().map_or(u64::MAX, |timer| timer.0.0);
     }
 
     /// Fails if an output could not be written.
@@ -225,8 +232,14 @@ impl<'a> Nic<'a> {
         self.egress.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn log(&mut self, job: &Job, handled: Option<&Handled>, release: Option<u64>, outcome: Outcome) {
+        if self.packet_log.is_some() {
+            self.write_row(job, handled, release, outcome);
+        }
+    }
+
+    fn write_row(&mut self, job: &Job, handled: Option<&Handled>, release: Option<u64>, outcome: Outcome) {
         let Some(log) = &mut self.packet_log else { return };
         let nanoseconds = |cycle| self.clock.nanoseconds(cycle);
         let row = PacketRow {

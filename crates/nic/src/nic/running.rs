@@ -8,8 +8,14 @@ use crate::run::Task;
 use crate::{Resource, Run, Stall, Ticket, Violation};
 
 impl Nic<'_> {
+    /// Whether any job is queued.
+    #[inline(always)]
+    pub fn has_job(&self) -> bool {
+        self.queues.has_job()
+    }
+
     /// The job that should go to the cores next, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn dispatch(&mut self, now: u64) -> Option<Ticket> {
         let (job, turns, emptied) = self.queues.pop(now)?;
         self.tenants[job.tenant()].dispatched += 1;
@@ -20,22 +26,23 @@ impl Nic<'_> {
     }
 
     /// Whether a core that has just come free should go to the next job, ahead of the one that `waiting` has.
-    #[inline]
+    #[inline(always)]
     pub fn overtakes(&mut self, waiting: &Run, now: u64) -> bool {
         self.queues.overtakes(&waiting.turns, now)
     }
 
     /// The job holds a core from `at` on. Loads its packet, from L1 bank `first_bank` on, and gives the cycles that
     /// it may take.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, run: &mut Run, (cluster, core_in_cluster): (u32, u32), first_bank: u8, at: u64) -> u64 {
         self.queues.start(&mut run.turns, at);
         let (job, index) = (&run.job, run.job.tenant());
         let tenant = &self.tenants[index];
         let packet_bytes = self.traffic.view_bytes(&job.packet, tenant.view);
+        run.program = tenant.program as usize;
         run.hidden_bytes = job.packet.size.saturating_sub(packet_bytes);
-        run.hart.enter(&tenant.memory, tenant.entries[job.handler as usize]);
-        self.traffic.fill(&job.packet, tenant.view, job.marked, run.hart.packet(packet_bytes, first_bank));
+        run.hart.enter(&tenant.memory, tenant.entries[job.handler() as usize]);
+        self.traffic.fill(&job.packet, tenant.view, job.is_marked(), run.hart.packet(packet_bytes, first_bank));
         let task = Task {
             core: cluster * self.scenario.device.cores_per_cluster + core_in_cluster,
             core_in_cluster,
@@ -56,10 +63,10 @@ impl Nic<'_> {
     }
 
     /// Runs one slice of the job.
-    #[inline]
+    #[inline(always)]
     pub fn execute(&mut self, run: &mut Run, budget_cycles: u32) -> (Stop, Usage) {
         let tenant = run.job.tenant();
-        let program = &mut self.programs[self.tenants[tenant].program as usize];
+        let program = &mut self.programs[run.program];
         let (stop, usage) = match &mut self.profiles {
             None => program.run(&mut run.hart, budget_cycles),
             Some(profiles) => {
@@ -71,19 +78,19 @@ impl Nic<'_> {
     }
 
     /// Adds core cycles or bytes to the use of the job's tenant.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self, tenant: usize, resource: Resource, amount: u64) {
         self.ledger.accounts[tenant].charge(resource, amount);
     }
 
     /// One more of the tenant's commands waits for an engine, or for `false` has ceased to.
-    #[inline]
+    #[inline(always)]
     pub fn set_waiting(&mut self, tenant: usize, resource: Resource, more: bool, now: u64) {
         self.ledger.accounts[tenant].set_waiting(resource, more, now);
     }
 
     /// The job lost `cycles`: in the call that it has just made, unless to contention.
-    #[inline]
+    #[inline(always)]
     pub fn stall(&mut self, run: &Run, stall: Stall, cycles: u64) {
         self.ledger.accounts[run.job.tenant()].stall_cycles[stall as usize] += cycles;
         if let Some(profiles) = &mut self.profiles {
@@ -99,7 +106,7 @@ impl Nic<'_> {
     }
 
     /// The next packet that the job sent starts on the wire `at`.
-    #[inline]
+    #[inline(always)]
     pub fn transmit(&mut self, run: &mut Run, at: u64) {
         if let Some(capture) = &mut self.egress {
             let frame = run.frames.pop_front().expect("a frame is kept for each packet");
@@ -109,7 +116,7 @@ impl Nic<'_> {
 
     /// The address of the job's handler.
     pub fn entry(&self, run: &Run) -> u32 {
-        self.tenants[run.job.tenant()].entries[run.job.handler as usize]
+        self.tenants[run.job.tenant()].entries[run.job.handler() as usize]
     }
 
     /// Which limit a job has met, that was allowed `allowed_cycles` at its start.
@@ -126,18 +133,21 @@ impl Nic<'_> {
     pub fn fault(&mut self, run: &mut Run, violation: &Violation, pc: u32, now: u64) {
         self.events.record(run.job.tenant(), violation, pc, &run.hart, now);
         run.locks.abandon(&mut run.hart);
-        run.job.faulted = true;
+        run.job.add_fault(true);
         if matches!(violation, Violation::TotalCycleLimit(_)) {
             self.stop(run.job.tenant(), now);
         }
     }
 
     /// The job is over, with its I/O. Its handler ran from `start` to `end` on `core`, and it cost `cost_cycles`.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, run: &mut Run, (start, end, core): (u64, u64, u32), cost_cycles: u64, now: u64) {
         let (handled, tenant) = (Handled { job: run.job, start, end, core }, run.job.tenant());
         run.locks.clear();
-        run.frames.clear();
+        if !run.frames.is_empty() {
+            // It was stopped before it had issued all of a send.
+            run.frames.clear();
+        }
         self.queues.finish(run.turns, cost_cycles, now);
         self.tenants[tenant].dispatched -= 1;
         let account = &mut self.ledger.accounts[tenant];

@@ -73,6 +73,8 @@ pub(super) struct Fair {
     order: MinTree,
     virtual_now: u64,
     active_weight: u64,
+    /// While only one queue waits there is nothing to order, and its key is left as it is.
+    waiting: usize,
     cores: u64,
     any_floor: bool,
 }
@@ -98,6 +100,7 @@ impl Fair {
             order: MinTree::new(shares.len()),
             virtual_now: 0,
             active_weight: 0,
+            waiting: 0,
             cores: capacity.cores.into(),
             any_floor: shares.iter().any(|share| share.cores > 0),
         }
@@ -120,15 +123,25 @@ impl Fair {
 
     #[inline]
     fn key(&mut self, index: usize, now: u64) -> u64 {
-        let tolerances = (self.excess(index) + 1).cast_unsigned();
+        // The first core beyond the cap costs no more than the cap itself: between queues that hover round their
+        // caps, the clocks alone decide.
+        let tolerances = match self.excess(index) {
+            ..0 => 0,
+            excess => excess.max(1).cast_unsigned(),
+        };
         let queue = &self.queues[index];
         let class = if queue.is_under_floor() { 0 } else { ORDINARY };
         class | (queue.service(now) + tolerances * TOLERANCE_CYCLES * u64::from(queue.stride))
     }
 
     /// Brings a waiting queue's key up to date, and says whether it was not.
-    #[inline]
+    #[inline(always)]
     fn reorder(&mut self, index: usize, now: u64) -> bool {
+        self.waiting > 1 && self.set_key(index, now)
+    }
+
+    #[inline]
+    fn set_key(&mut self, index: usize, now: u64) -> bool {
         let key = self.key(index, now);
         self.order.set(index, key)
     }
@@ -154,7 +167,11 @@ impl CoreScheduler for Fair {
         }
         queue.waiting = true;
         queue.clock += self.virtual_now.saturating_sub(queue.service(now));
-        self.reorder(index, now);
+        if let Some(alone) = self.order.min().filter(|_| self.waiting == 1) {
+            self.set_key(alone, now);
+        }
+        self.waiting += 1;
+        self.set_key(index, now);
     }
 
     #[inline]
@@ -164,15 +181,16 @@ impl CoreScheduler for Fair {
         if !queue.is_active() {
             self.active_weight -= u64::from(queue.weight);
         }
+        self.waiting -= 1;
         self.order.remove(index);
     }
 
-    #[inline]
+    #[inline(always)]
     fn pick(&mut self, now: u64) -> Option<usize> {
         // Only a queue with running jobs goes out of date, so this ends within one round per core.
         loop {
             let first = self.order.min()?;
-            if self.queues[first].running == 0 || !self.reorder(first, now) {
+            if self.waiting == 1 || self.queues[first].running == 0 || !self.reorder(first, now) {
                 return Some(first);
             }
         }
@@ -236,6 +254,8 @@ impl CoreScheduler for Fair {
         }
         let Some(first) = self.pick(now).filter(|&first| first != held_up) else { return false };
         let entitled = self.queues[first].is_under_floor() || beyond_cap && self.excess(first) < 0;
-        entitled && !self.queues[held_up].is_under_floor() && self.key(first, now) < self.key(held_up, now)
+        // A queue of short jobs is often owed just about one tolerance, so passing here takes one more.
+        let margin = TOLERANCE_CYCLES * u64::from(self.queues[held_up].stride);
+        entitled && !self.queues[held_up].is_under_floor() && self.key(first, now) < self.key(held_up, now) + margin
     }
 }

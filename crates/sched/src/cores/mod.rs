@@ -124,7 +124,7 @@ impl Scheduler {
 
 macro_rules! forward {
     ($(fn $method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
-        #[inline]
+        #[inline(always)]
         fn $method(&mut self, $($argument: $type),*) $(-> $result)? {
             match &mut self.0 {
                 Kind::Fair(scheduler) => scheduler.$method($($argument),*),
