@@ -102,10 +102,18 @@ impl Queues {
         self.waiting > 0
     }
 
-    /// The job that should run next, and whether that has emptied its queue.
+    /// The share that should be served next; or the one, if any, that should overtake a job that waits for a core.
     #[inline(always)]
-    pub(crate) fn pop(&mut self, now: u64) -> Option<(Job, Turns, bool)> {
-        let share = self.scheduler.pick(now)?;
+    pub(crate) fn pick(&mut self, ahead_of: Option<&Turns>, now: u64) -> Option<usize> {
+        match ahead_of {
+            None => self.scheduler.pick(now),
+            Some(waiting) => self.scheduler.overtaker(&waiting.share, now),
+        }
+    }
+
+    /// The share's next job, and whether that has emptied its tenant's queue.
+    #[inline(always)]
+    pub(crate) fn pop(&mut self, share: usize, now: u64) -> (Job, Turns, bool) {
         let pushed = self.pushed;
         let next_of =
             |queue: &Queue| queue.jobs.front().map(|job| pushed - u64::from((pushed as u32).wrapping_sub(job.order)));
@@ -128,7 +136,7 @@ impl Queues {
             }
         };
         self.waiting -= usize::from(own_next.is_none());
-        Some((job, Turns { share: self.scheduler.dispatch(share, next, now), member }, own_next.is_none()))
+        (job, Turns { share: self.scheduler.dispatch(share, next, now), member }, own_next.is_none())
     }
 
     #[inline]
@@ -145,11 +153,6 @@ impl Queues {
         if let Owner::Group(group) = &mut self.owners[turns.share.queue()] {
             group.scheduler.finish(turns.member, cost_cycles, now);
         }
-    }
-
-    #[inline]
-    pub(crate) fn overtakes(&mut self, waiting: &Turns, now: u64) -> bool {
-        self.scheduler.overtakes(&waiting.share, now)
     }
 
     /// Takes all of a tenant's jobs.

@@ -126,8 +126,9 @@ impl Sim<'_> {
     fn hand_over(&mut self, cluster: usize, core: usize) {
         let (cluster, nic) = (&mut self.chip.clusters[cluster], &mut self.chip.nic);
         let Some(&waiting) = cluster.waiting.front() else { return };
-        if cluster.free_slots != 0 && nic.overtakes(&self.slots[waiting].run, self.chip.now) {
-            let ticket = nic.dispatch(self.chip.now).expect("only a waiting job overtakes");
+        if cluster.free_slots != 0
+            && let Some(ticket) = nic.overtake(&self.slots[waiting].run, self.chip.now)
+        {
             self.place_on(ticket, core);
         } else {
             cluster.waiting.pop_front();

@@ -17,18 +17,23 @@ impl Nic<'_> {
     /// The job that should go to the cores next, if there is one.
     #[inline(always)]
     pub fn dispatch(&mut self, now: u64) -> Option<Ticket> {
-        let (job, turns, emptied) = self.queues.pop(now)?;
+        self.queues.pick(None, now).map(|share| self.take(share, now))
+    }
+
+    /// The job, if any, that should have a core which has just come free, ahead of the one that `waiting` has.
+    #[inline(always)]
+    pub fn overtake(&mut self, waiting: &Run, now: u64) -> Option<Ticket> {
+        self.queues.pick(Some(&waiting.turns), now).map(|share| self.take(share, now))
+    }
+
+    #[inline(always)]
+    fn take(&mut self, share: usize, now: u64) -> Ticket {
+        let (job, turns, emptied) = self.queues.pop(share, now);
         self.tenants[job.tenant()].dispatched += 1;
         if emptied {
             self.ledger.accounts[job.tenant()].set_waiting(Resource::Compute, false, now);
         }
-        Some(Ticket { job, turns })
-    }
-
-    /// Whether a core that has just come free should go to the next job, ahead of the one that `waiting` has.
-    #[inline(always)]
-    pub fn overtakes(&mut self, waiting: &Run, now: u64) -> bool {
-        self.queues.overtakes(&waiting.turns, now)
+        Ticket { job, turns }
     }
 
     /// The job holds a core from `at` on. Loads its packet, from L1 bank `first_bank` on, and gives the cycles that

@@ -246,16 +246,25 @@ impl CoreScheduler for Fair {
     }
 
     #[inline]
-    fn overtakes(&mut self, waiting: &Turn, now: u64) -> bool {
+    fn overtaker(&mut self, waiting: &Turn, now: u64) -> Option<usize> {
         let held_up = waiting.queue();
         let beyond_cap = self.excess(held_up) > 0;
         if !beyond_cap && !self.any_floor {
-            return false;
+            return None;
         }
-        let Some(first) = self.pick(now).filter(|&first| first != held_up) else { return false };
-        let entitled = self.queues[first].is_under_floor() || beyond_cap && self.excess(first) < 0;
-        // A queue of short jobs is often owed just about one tolerance, so passing here takes one more.
+        if self.queues[held_up].is_under_floor() || self.waiting <= usize::from(self.queues[held_up].waiting) {
+            return None;
+        }
+        // A queue of short jobs is often owed just about one tolerance, so keeping this core takes one more.
+        let (own_key, is_waiting) = (self.key(held_up, now), self.queues[held_up].waiting);
         let margin = TOLERANCE_CYCLES * u64::from(self.queues[held_up].stride);
-        entitled && !self.queues[held_up].is_under_floor() && self.key(first, now) < self.key(held_up, now) + margin
+        self.order.remove(held_up);
+        let first = self.pick(now).expect("another queue waits");
+        let entitled = self.queues[first].is_under_floor() || beyond_cap && self.excess(first) < 0;
+        let overtakes = entitled && self.key(first, now) < own_key + margin;
+        if is_waiting {
+            self.order.set(held_up, own_key);
+        }
+        overtakes.then_some(first)
     }
 }

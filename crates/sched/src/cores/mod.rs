@@ -85,11 +85,10 @@ pub trait CoreScheduler {
     /// The job is over, and held its core for `cost_cycles`.
     fn finish(&mut self, turn: Turn, cost_cycles: u64, now: u64);
 
-    /// Whether a core that has just come free should go to [`pick`](Self::pick)'s choice, ahead of the dispatched
-    /// job that waits for it.
+    /// The queue that a core which has just come free should go to, ahead of the dispatched job that waits for it.
     #[inline]
-    fn overtakes(&mut self, _waiting: &Turn, _now: u64) -> bool {
-        false
+    fn overtaker(&mut self, _waiting: &Turn, _now: u64) -> Option<usize> {
+        None
     }
 }
 
@@ -144,6 +143,6 @@ impl CoreScheduler for Scheduler {
         fn dispatch(queue: usize, next: Option<u64>, now: u64) -> Turn;
         fn start(turn: &mut Turn, at: u64);
         fn finish(turn: Turn, cost_cycles: u64, now: u64);
-        fn overtakes(waiting: &Turn, now: u64) -> bool;
+        fn overtaker(waiting: &Turn, now: u64) -> Option<usize>;
     }
 }
