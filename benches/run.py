@@ -62,7 +62,9 @@ def once(command: Command) -> Timed:
 
 def report(command: Command) -> dict[str, Any]:
     """Runs a simulation for its figures. A fault would make its time meaningless."""
-    found: dict[str, Any] = json.loads(subprocess.run([*command, "--json", "-"], capture_output=True, check=True).stdout)
+    found: dict[str, Any] = json.loads(
+        subprocess.run([*command, "--json", "-"], capture_output=True, check=True).stdout
+    )
     assert not any(tenant["events"] for tenant in found["tenants"].values()), command
     return found
 
@@ -92,7 +94,14 @@ def kernels(bench: Bench) -> None:
         instructions = report(bench.sim(scenario % 100))["tenants"]["a"]["instructions"] // 100
         packets = 3_000_000_000 // instructions
         native = bench.plain(kernel, packets, "cc", "-fno-tree-vectorize")
-        cross = ["riscv64-unknown-elf-gcc", "-march=rv32imac", "-mabi=ilp32", "-ffreestanding", "-nostdlib", "-mno-relax"]
+        cross = [
+            "riscv64-unknown-elf-gcc",
+            "-march=rv32imac",
+            "-mabi=ilp32",
+            "-ffreestanding",
+            "-nostdlib",
+            "-mno-relax",
+        ]
         qemu: Command = ["qemu-riscv32", bench.plain(kernel, packets, *cross)]
         jit = bench.sim(scenario % packets)
         timed = bench.time([native], qemu, jit, bench.sim(scenario % (packets // 200), "--interpret"))
@@ -106,7 +115,9 @@ def kernels(bench: Bench) -> None:
 
 
 def workloads(bench: Bench) -> None:
-    title = f"The paper's workloads at 400 Gbit/s, against the RTL's {RTL_CYCLES_PER_SECOND} cycles/s from another machine:"
+    title = (
+        f"The paper's workloads at 400 Gbit/s, against the RTL's {RTL_CYCLES_PER_SECOND} cycles/s from another machine:"
+    )
     heading(title, "Kernel", "Bytes", "Mcycles/s", "Mpackets/s", "× RTL")
     ratios = []
     for name in WORKLOADS:
@@ -156,7 +167,9 @@ def length(bench: Bench) -> None:
             row([label, f"{packets:,}", f"{timed.seconds:.2f} s", f"{timed.peak_mib:.0f} MiB"])
 
 
-PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in [kernels, workloads, tenants, start, length]}
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part for part in [kernels, workloads, tenants, start, length]
+}
 
 
 def main() -> None:

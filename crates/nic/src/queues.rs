@@ -38,6 +38,8 @@ pub(crate) struct Queues {
     queues: Vec<Queue>,
     owners: Vec<Owner>,
     pushed: u64,
+    /// Only `fifo` looks at it, and reading it from the job behind can miss the host's cache.
+    needs_order: bool,
     /// Queues that are not empty.
     waiting: usize,
 }
@@ -70,6 +72,7 @@ impl Queues {
             scheduler: Scheduler::new(scenario.policy.compute, &shares, capacity),
             queues,
             pushed: 0,
+            needs_order: scenario.policy.compute == ComputePolicy::Fifo,
             waiting: 0,
         }
     }
@@ -114,9 +117,13 @@ impl Queues {
     /// The share's next job, and whether that has emptied its tenant's queue.
     #[inline(always)]
     pub(crate) fn pop(&mut self, share: usize, now: u64) -> (Job, Turns, bool) {
-        let pushed = self.pushed;
-        let next_of =
-            |queue: &Queue| queue.jobs.front().map(|job| pushed - u64::from((pushed as u32).wrapping_sub(job.order)));
+        let (pushed, needs_order) = (self.pushed, self.needs_order);
+        let next_of = |queue: &Queue| {
+            queue
+                .jobs
+                .front()
+                .map(|job| if needs_order { pushed - u64::from((pushed as u32).wrapping_sub(job.order)) } else { 0 })
+        };
         let mut take = |tenant: usize| {
             let queue = &mut self.queues[tenant];
             (queue.jobs.pop_front().expect("a scheduler picks only waiting queues"), next_of(queue))

@@ -2,14 +2,16 @@
 
 use crate::Summary;
 
-/// Takes no memory until it has two different values. Its minimum, mean and maximum are exact.
+const BATCH: usize = 13;
+
+/// Takes little memory until it has been given a batch of values. Its minimum, mean and maximum are exact.
 #[derive(Debug)]
 pub struct Histogram {
-    /// Equal values come in runs, and a run is recorded once.
-    run_value: u64,
-    run_count: u64,
-    counts: Option<Box<Counts>>,
+    /// The buckets of thousands of tenants do not stay in the host's cache, so they are visited a batch at a time.
+    batch: [u32; BATCH],
+    batched: u8,
     digits: u8,
+    counts: Option<Box<Counts>>,
 }
 
 #[derive(Debug)]
@@ -23,37 +25,36 @@ struct Counts {
 impl Histogram {
     /// Percentiles will be right to `digits` significant digits.
     pub fn new(digits: u8) -> Self {
-        Self { run_value: 0, run_count: 0, counts: None, digits }
+        Self { batch: [0; BATCH], batched: 0, digits, counts: None }
     }
 
     /// Adds a value.
     #[inline]
     pub fn record(&mut self, value: u64) {
-        if value != self.run_value {
-            self.end_run();
-            self.run_value = value;
+        match (self.batch.get_mut(usize::from(self.batched)), u32::try_from(value)) {
+            (Some(place), Ok(value)) => (*place, self.batched) = (value, self.batched + 1),
+            _ => self.flush(Some(value)),
         }
-        self.run_count += 1;
     }
 
-    #[inline]
-    fn end_run(&mut self) {
-        let (value, count) = (self.run_value, std::mem::take(&mut self.run_count));
-        if count == 0 {
-            return;
+    #[inline(never)]
+    fn flush(&mut self, last: Option<u64>) {
+        let batch = &self.batch[..std::mem::take(&mut self.batched).into()];
+        let runs = batch.chunk_by(|a, b| a == b).map(|run| (u64::from(run[0]), run.len() as u64));
+        for (value, count) in runs.chain(last.map(|value| (value, 1))) {
+            let counts = self.counts.get_or_insert_with(|| {
+                let buckets = hdrhistogram::Histogram::new(self.digits).expect("the digits are at most 5");
+                Box::new(Counts { buckets, min: value, max: value, sum: 0 })
+            });
+            counts.buckets.record_n(value, count).expect("it grows to fit any time in a run");
+            (counts.min, counts.max) = (counts.min.min(value), counts.max.max(value));
+            counts.sum += u128::from(value) * u128::from(count);
         }
-        let counts = self.counts.get_or_insert_with(|| {
-            let buckets = hdrhistogram::Histogram::new(self.digits).expect("the digits are at most 5");
-            Box::new(Counts { buckets, min: value, max: value, sum: 0 })
-        });
-        counts.buckets.record_n(value, count).expect("it grows to fit any time in a run");
-        (counts.min, counts.max) = (counts.min.min(value), counts.max.max(value));
-        counts.sum += u128::from(value) * u128::from(count);
     }
 
     /// Its figures, each multiplied by `scale`. All are zero if it is empty.
     pub fn summary(mut self, scale: f64) -> Summary {
-        self.end_run();
+        self.flush(None);
         let Some(counts) = self.counts else { return Summary::default() };
         let scaled = |value: u64| (value as f64 * scale).round() as u64;
         let quantile = |fraction| {
