@@ -92,7 +92,7 @@ def kernels(bench: Bench) -> None:
             tenants.a.kernel = {json.dumps(str(kernel))}
             traffic = [{{ size = {KERNEL_PACKET_BYTES}, packets = %d }}]"""
         instructions = report(bench.sim(scenario % 100))["tenants"]["a"]["instructions"] // 100
-        packets = 3_000_000_000 // instructions
+        packets = 1_500_000_000 // instructions
         native = bench.plain(kernel, packets, "cc", "-fno-tree-vectorize")
         cross = [
             "riscv64-unknown-elf-gcc",
@@ -104,8 +104,8 @@ def kernels(bench: Bench) -> None:
         ]
         qemu: Command = ["qemu-riscv32", bench.plain(kernel, packets, *cross)]
         jit = bench.sim(scenario % packets)
-        timed = bench.time([native], qemu, jit, bench.sim(scenario % (packets // 200), "--interpret"))
-        each = [1e6 * run.seconds / count for run, count in zip(timed, [packets] * 3 + [packets // 200], strict=True)]
+        timed = bench.time([native], qemu, jit, bench.sim(scenario % (packets // 400), "--interpret"))
+        each = [1e6 * run.seconds / count for run, count in zip(timed, [packets] * 3 + [packets // 400], strict=True)]
         ratios.append((each[2] / each[0], each[2] / each[1]))
         speeds = [f"{report(jit)['cycles'] / timed[2].seconds / 1e6:.0f}", f"{1000 / each[2]:.0f}"]
         times = [f"{time:.1f}" for time in each]
@@ -121,7 +121,7 @@ def workloads(bench: Bench) -> None:
     heading(title, "Kernel", "Bytes", "Mcycles/s", "Mpackets/s", "× RTL")
     ratios = []
     for name in WORKLOADS:
-        for size, duration in [(64, "4ms"), (512, "16ms"), (1024, "24ms")]:
+        for size, duration in [(64, "2ms"), (512, "8ms"), (1024, "12ms")]:
             scenario = f"""run.duration = "{duration}"
                 tenants.a.kernel = "builtin:{name}"
                 traffic = [{{ size = {size} }}]"""
@@ -135,7 +135,7 @@ def workloads(bench: Bench) -> None:
 
 def tenants(bench: Bench) -> None:
     heading("Many tenants under `fair`, with the same packets:", "Kernel and size", "2 tenants", "1,024", "Ratio")
-    for name, size, packets in [("aggregate", 64, 1 << 22), ("echo", 256, 1 << 22), ("reduce", 512, 1 << 20)]:
+    for name, size, packets in [("aggregate", 64, 1 << 20), ("echo", 256, 1 << 20), ("reduce", 512, 1 << 19)]:
 
         def scenario(count: int, name: str = name, size: int = size, packets: int = packets) -> str:
             listed = "".join(f'tenants.t{number}.kernel = "builtin:{name}"\n' for number in range(count))
@@ -158,7 +158,7 @@ def length(bench: Bench) -> None:
     heading("A run ten times as long:", "Traffic", "Packets", "Time", "Peak memory")
     scenario = 'tenants.a = { kernel = "builtin:echo", match = {} }\ntraffic = [{ %s }]'
     for label in ["Generated", "Captured"]:
-        for packets in [300_000, 3_000_000]:
+        for packets in [200_000, 2_000_000]:
             source = f'size = {{ min = 64, max = 256 }}, rate = "100Gbit/s", packets = {packets}'
             if label == "Captured":
                 once(bench.sim(scenario % source, "--egress-pcap", bench.folder / "in.pcap"))

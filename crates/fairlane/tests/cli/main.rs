@@ -9,6 +9,7 @@ mod faults;
 mod generators;
 mod io_sharing;
 mod messages;
+mod released;
 mod sdk;
 mod shares;
 mod support;
