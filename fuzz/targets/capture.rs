@@ -8,12 +8,15 @@ use fairlane_traffic::{Traffic, pspin};
 
 const SCENARIO: &str = "[tenants.a]\nkernel = 'builtin:echo'\nmatch = {}\n[[traffic]]\npcap = 'in'\npackets = 50";
 
-static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().expect("there is a temporary folder"));
+static FOLDER: LazyLock<tempfile::TempDir> =
+    LazyLock::new(|| tempfile::tempdir().expect("there is a temporary folder"));
 
 fn play() -> Result<()> {
     let scenario = Scenario::parse(SCENARIO, &FOLDER.path().join("scenario.toml"), &[])?;
     let mut traffic = Traffic::new(&scenario)?;
-    while traffic.next_at() != u64::MAX && let Some(offer) = traffic.offer()? {
+    while traffic.next_at() != u64::MAX
+        && let Some(offer) = traffic.offer()?
+    {
         let packet = offer.packet;
         for view in [View::Ip, View::Ethernet, View::Pspin].into_iter().filter(|_| packet.size <= scenario.device.mtu) {
             let mut bytes = vec![0; traffic.view_bytes(&packet, view) as usize];

@@ -6,7 +6,9 @@ use fairlane_kernel::{Kernel, SourceLines};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(kernel) = Kernel::load(bytes.into()) else { return };
-    assert!(kernel.code().len() <= MAX_CODE_BYTES as usize && kernel.globals().len() <= kernel.globals_bytes() as usize);
+    assert!(
+        kernel.code().len() <= MAX_CODE_BYTES as usize && kernel.globals().len() <= kernel.globals_bytes() as usize
+    );
     let lines = SourceLines::new(&kernel);
     for pc in kernel.symbols().map(|symbol| symbol.1).take(8) {
         assert!(pc >= Region::Code.start() && kernel.disassemble(pc).is_some());

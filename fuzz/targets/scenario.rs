@@ -7,7 +7,8 @@ use fairlane_traffic::Traffic;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // The fuzzer may name no file outside a folder that does not exist.
-    if text.contains("\"/") || text.contains("'/") || text.contains("..") || text.contains('\\') || text.contains("=/") {
+    if text.contains("\"/") || text.contains("'/") || text.contains("..") || text.contains('\\') || text.contains("=/")
+    {
         return;
     }
     let mut parts = text.split('\0');
@@ -15,8 +16,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let outcome = Scenario::parse(file, "absent/scenario.toml".as_ref(), &settings).and_then(|scenario| {
         let mut traffic = Traffic::new(&scenario)?;
         for _ in 0..20 {
-            if traffic.next_at() != u64::MAX && let Some(offer) = traffic.offer()? {
-                let (packet, view) = (offer.packet, scenario.tenants[offer.packet.tenant().expect("it is generated")].view);
+            if traffic.next_at() != u64::MAX
+                && let Some(offer) = traffic.offer()?
+            {
+                let (packet, view) =
+                    (offer.packet, scenario.tenants[offer.packet.tenant().expect("it is generated")].view);
                 if packet.size <= scenario.device.mtu {
                     traffic.fill(&packet, view, false, &mut vec![0; packet.size as usize]);
                 }

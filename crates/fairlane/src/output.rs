@@ -46,7 +46,13 @@ impl Output {
     /// `-` is standard output.
     pub fn create(path: &Path) -> Result<Self> {
         Self::open(path).map_err(|cause| {
-            let error = Error::new(format!("cannot write {}: {}", path.display(), cause.kind()));
+            // The cause itself would name the temporary file.
+            let why = if cause.kind() == io::ErrorKind::NotFound {
+                "no such folder".into()
+            } else {
+                cause.kind().to_string()
+            };
+            let error = Error::new(format!("cannot write {}: {why}", path.display()));
             let error = error.remedy("name a file in a folder that exists and that you may write to");
             if cause.kind() == io::ErrorKind::StorageFull { error.of_machine() } else { error }
         })

@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use fairlane_kernel::{Kernel, Sizes};
 use fairlane_scenario::units::Bytes;
-use fairlane_scenario::{Buffers, Error, Place, Result, Scenario, Tenant, Weights};
+use fairlane_scenario::{Buffers, Error, Generated, Place, Result, Scenario, SourceKind, Tenant, Weights};
 use fairlane_sched::ComputePolicy;
 use rustc_hash::FxHashMap;
 
 use crate::buffers::UNIT_BYTES;
 use crate::{handlers, memory};
 
-const DEFAULT_L1_BYTES: u64 = 16 << 10;
+pub(crate) const DEFAULT_L1_BYTES: u64 = 16 << 10;
 const DEFAULT_L2_BYTES: u64 = 256 << 10;
 const DEFAULT_HOST_BYTES: u64 = 1 << 20;
 /// An unstated size shrinks no further than one word.
@@ -33,6 +33,13 @@ pub struct Admitted {
     pub share: usize,
     /// Its fraction of the cores when every tenant is busy.
     pub promised: f64,
+}
+
+impl Admitted {
+    /// The largest packet that both the MTU and its whole buffer allow.
+    pub fn max_size(&self, scenario: &Scenario) -> u32 {
+        (self.buffer_bytes / UNIT_BYTES * UNIT_BYTES).min(scenario.device.mtu.into()) as u32
+    }
 }
 
 /// What the schedulers divide among: a group, or a tenant that is in none.
@@ -166,8 +173,8 @@ impl Plan {
                 promised: shares[share].promised * f64::from(tenant.weights.compute) / member_weights[share],
             })
         };
-        let tenants = kernels.into_iter().enumerate().map(admit).collect::<Result<_>>()?;
-        Ok(Self { tenants, kernels: distinct, warnings: warnings(scenario), shares })
+        let tenants: Vec<_> = kernels.into_iter().enumerate().map(admit).collect::<Result<_>>()?;
+        Ok(Self { warnings: warnings(scenario, &tenants), tenants, kernels: distinct, shares })
     }
 
     /// Adds the sizes that were left to it to the resolved scenario.
@@ -303,7 +310,7 @@ fn promise(shares: &mut [Share], cores: u32, is_static: bool) {
     }
 }
 
-fn warnings(scenario: &Scenario) -> Vec<String> {
+fn warnings(scenario: &Scenario, admitted: &[Admitted]) -> Vec<String> {
     let any = |has: fn(&Tenant) -> bool| scenario.tenants.iter().any(has);
     let keeps_cores = matches!(scenario.policy.compute, ComputePolicy::Fair | ComputePolicy::Static);
     let cases = [
@@ -314,5 +321,22 @@ fn warnings(scenario: &Scenario) -> Vec<String> {
             "`packet_buffer` has no effect while `policy.buffers` is \"shared\"",
         ),
     ];
-    cases.iter().filter(|case| case.0).map(|case| case.1.into()).collect()
+    let name = |tenant: usize| scenario.tenants[tenant].name.escape_debug();
+    let too_large = scenario.sources.iter().find_map(|source| {
+        let SourceKind::Generated(Generated { tenant, size, .. }) = &source.kind else { return None };
+        let (most, largest) = (admitted[*tenant].max_size(scenario), size.largest(scenario.device.mtu));
+        (largest > most).then(|| {
+            let key = if most < scenario.device.mtu { "its `packet_buffer`" } else { "`device.mtu`" };
+            format!(
+                "\"{}\" gets packets of up to {largest} bytes, and drops those above {most}: raise {key}",
+                name(*tenant)
+            )
+        })
+    });
+    let never_marked = (0..admitted.len())
+        .find(|&tenant| scenario.tenants[tenant].ecn_threshold.is_some_and(|at| at >= admitted[tenant].buffer_bytes))
+        .map(|tenant| {
+            format!("the `ecn_threshold` of \"{}\" is not below its buffer, so nothing is marked", name(tenant))
+        });
+    cases.iter().filter(|case| case.0).map(|case| case.1.into()).chain(too_large).chain(never_marked).collect()
 }

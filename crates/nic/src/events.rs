@@ -7,6 +7,8 @@ use fairlane_kernel::{Cause, Hart, Kernel, SourceLines};
 use fairlane_report::{Event, EventKind};
 use fairlane_traffic::Flow;
 
+use crate::Call;
+
 /// Faults of one kind at more instructions than this are only counted.
 const MAX_PLACES: usize = 4;
 
@@ -17,6 +19,8 @@ pub enum Violation {
     Instruction(Cause),
     /// It ran, or waited, for too long.
     CycleLimit(u64),
+    /// It had ended, and its commands went on past this limit.
+    Undrained(u64),
     /// Its tenant has used all that it may.
     TotalCycleLimit(u64),
     /// An `ecall` had no such number.
@@ -32,6 +36,8 @@ pub enum Violation {
     TooLong { bytes: u32, mtu: u32 },
     /// It sent a packet from an address that is not its own.
     Spoofed(Flow),
+    /// It sent a packet whose source lies behind too many headers to be checked.
+    Unchecked,
 }
 
 impl Violation {
@@ -39,11 +45,11 @@ impl Violation {
         match self {
             Self::Instruction(Cause::Illegal) | Self::UnknownCall(_) => EventKind::IllegalInstruction,
             Self::Instruction(_) => EventKind::MemoryFault,
-            Self::CycleLimit(_) => EventKind::CycleLimit,
+            Self::CycleLimit(_) | Self::Undrained(_) => EventKind::CycleLimit,
             Self::TotalCycleLimit(_) => EventKind::TotalCycleLimit,
             Self::Range { kind, .. } => *kind,
             Self::HostRange { .. } | Self::TooLong { .. } => EventKind::DmaFault,
-            Self::Spoofed(_) => EventKind::SendRefused,
+            Self::Spoofed(_) | Self::Unchecked => EventKind::SendRefused,
         }
     }
 
@@ -51,6 +57,9 @@ impl Violation {
         match self {
             Self::Instruction(cause) => cause.explain(hart),
             Self::CycleLimit(limit) => format!("stopped at its `cycle_limit` of {limit} cycles"),
+            Self::Undrained(limit) => {
+                format!("its sends or DMA were cancelled, past its `cycle_limit` of {limit} cycles")
+            }
             Self::TotalCycleLimit(limit) => format!("stopped for good at its `total_cycle_limit` of {limit} cycles"),
             Self::UnknownCall(number) => format!("call {number} does not exist"),
             Self::Range { call, address, bytes, .. } => {
@@ -63,6 +72,7 @@ impl Violation {
                 )
             }
             Self::TooLong { bytes, mtu } => format!("spin_send_packet of {bytes} bytes (the MTU is {mtu})"),
+            Self::Unchecked => "sent headers too long to find their source in (`send_from = \"any\"` allows it)".into(),
             Self::Spoofed(flow) => {
                 format!("sent {flow} (replies would not match its rules; `send_from = \"any\"` allows it)")
             }
@@ -75,8 +85,17 @@ struct Entry {
     count: u64,
     first: u64,
     delivered: Option<u64>,
-    /// The instruction and the cause of the first fault at each place.
-    places: Vec<(u32, String)>,
+    places: Vec<Place>,
+}
+
+/// The first fault at one instruction.
+struct Place {
+    pc: u32,
+    cause: String,
+    /// Up to date within the SDK's runtime, whose functions all need it to return.
+    return_address: u32,
+    /// `a7`, which is up to date if the instruction is a call.
+    call: u32,
 }
 
 #[derive(Default)]
@@ -103,8 +122,9 @@ impl Events {
         });
         let entry = &mut events.entries[at];
         entry.count += 1;
-        if entry.places.len() < MAX_PLACES && entry.places.iter().all(|place| place.0 != pc) {
-            entry.places.push((pc, violation.explain(hart)));
+        if entry.places.len() < MAX_PLACES && entry.places.iter().all(|place| place.pc != pc) {
+            let (return_address, call) = (hart.registers()[1], hart.arguments()[7]);
+            entry.places.push(Place { pc, cause: violation.explain(hart), return_address, call });
         }
         if !std::mem::replace(&mut events.is_queued, true) {
             self.queue.push_back(tenant);
@@ -124,14 +144,17 @@ impl Events {
 
     pub(crate) fn report(&self, tenant: usize, kernel: &Kernel, nanoseconds: impl Fn(u64) -> u64) -> Vec<Event> {
         let lines = std::cell::LazyCell::new(|| SourceLines::new(kernel));
-        let message = |(pc, cause): &(u32, String)| {
+        let message = |Place { pc, cause, return_address, call }: &Place| {
             let instruction = kernel.disassemble(*pc).map_or("the end of the code".into(), |text| format!("`{text}`"));
             let function = kernel
                 .function_at(*pc)
                 .map(|(name, start)| format!(" in {name}+{:#x}", pc - start))
                 .unwrap_or_default();
             let line = lines.at(*pc).map(|line| format!(", {line}")).unwrap_or_default();
-            format!("{cause}: {instruction} at {pc:#010x}{function}{line}")
+            let caller = lines.at(return_address.wrapping_sub(2)).filter(|_| line.starts_with(", libc.c:"));
+            let caller = caller.map(|line| format!(", called from {line}")).unwrap_or_default();
+            let in_lock = if instruction == "`ecall`" && Call::takes_lock(*call) { " (a lock call)" } else { "" };
+            format!("{cause}: {instruction}{in_lock} at {pc:#010x}{function}{line}{caller}")
         };
         let event = |entry: &Entry| Event {
             kind: entry.kind,

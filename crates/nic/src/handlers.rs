@@ -20,7 +20,10 @@ pub(crate) fn find(tenant: &Tenant, kernel: &Kernel) -> Result<[Option<u32>; 3]>
     let list = |names: &mut dyn Iterator<Item = &str>| {
         names.take(12).map(|name| format!("`{}`", name.escape_debug())).collect::<Vec<_>>().join(", ")
     };
-    let functions = || format!("its symbols are: {}", list(&mut kernel.symbols().map(|symbol| symbol.0)));
+    let functions = || match list(&mut kernel.symbols().map(|symbol| symbol.0)) {
+        names if names.is_empty() => "it has no function: the compiler drops a `static` one that nothing calls".into(),
+        names => format!("its symbols are: {names}"),
+    };
     let named = |wanted: &str| kernel.symbols().find(|symbol| symbol.0 == wanted).map(|symbol| symbol.1);
     let mut entries = [None; 3];
     for ((entry, stated), (symbol, key)) in entries.iter_mut().zip(&tenant.handlers).zip(NAMES) {

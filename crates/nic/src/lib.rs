@@ -19,13 +19,15 @@ mod profile;
 mod queues;
 mod report;
 mod run;
+mod shares;
 
 pub use admission::{Admitted, Plan, Share};
 pub use calls::{Call, Effect, Route, Transfer};
 pub use clock::Clock;
 pub use events::Violation;
 pub use job::Job;
-pub use ledger::{Resource, Stall};
+pub use ledger::{Resource, Stall, Standing};
 pub use memory::MemoryImage;
 pub use nic::{Nic, Outputs};
 pub use run::{Run, Ticket};
+pub use shares::{Shares, Turns};

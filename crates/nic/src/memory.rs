@@ -9,6 +9,7 @@ use fairlane_scenario::units::Bytes;
 use fairlane_scenario::{Error, FilePath, Place, Result, Tenant};
 
 use crate::Admitted;
+use crate::admission::DEFAULT_L1_BYTES;
 
 const CHUNK_BYTES: usize = 1 << 16;
 
@@ -50,7 +51,7 @@ pub(crate) fn needs(tenant: &Tenant, kernel: &Kernel) -> Result<Needs> {
     };
     let (load, memory) = (&tenant.load, &tenant.memory);
     let mut l1_bytes = file_bytes(&load.l1)?;
-    if memory.l1.as_ref().is_some_and(|stated| stated.0 * SCRATCHPADS as u64 == l1_bytes) {
+    if memory.l1.as_ref().map_or(DEFAULT_L1_BYTES, |stated| stated.0) * SCRATCHPADS as u64 == l1_bytes {
         l1_bytes /= SCRATCHPADS as u64;
     }
     let l2 = [

@@ -6,9 +6,8 @@ use fairlane_kernel::layout::{Region, SCRATCHPADS, TASK_BYTES};
 use fairlane_kernel::{Hart, Sizes};
 use fairlane_scenario::View;
 
-use crate::Job;
-use crate::calls::Locks;
-use crate::queues::Turns;
+use crate::calls::{Locks, Sent};
+use crate::{Job, Turns};
 
 /// Where every tenant sees its own host memory.
 pub(crate) const HOST_BASE: u64 = 1 << 40;
@@ -24,8 +23,8 @@ pub struct Run {
     pub(crate) locks: Locks,
     /// The bytes of the link header that the packet's size counts and its view does not.
     pub(crate) hidden_bytes: u32,
-    /// Frames that it has sent and that have not yet left, where egress is being captured.
-    pub(crate) frames: VecDeque<Vec<u8>>,
+    /// What it has sent and has not yet left, where egress is being captured.
+    pub(crate) sent: VecDeque<Sent>,
 }
 
 impl Run {
@@ -38,7 +37,7 @@ impl Run {
             program: 0,
             locks: Locks::default(),
             hidden_bytes: 0,
-            frames: VecDeque::new(),
+            sent: VecDeque::new(),
         }
     }
 
@@ -76,7 +75,7 @@ pub(crate) struct Task {
     pub(crate) view: View,
     pub(crate) sizes: Sizes,
     pub(crate) packet_bytes: u32,
-    pub(crate) tenant: usize,
+    pub(crate) home_cluster: u32,
     pub(crate) flow_id: u32,
 }
 
@@ -106,7 +105,7 @@ impl Task {
             HOST_BASE as u32,
             self.sizes.host as u32,
             Region::L2Packet.start(),
-            (self.tenant % SCRATCHPADS) as u32,
+            self.home_cluster,
             self.flow_id,
         ];
         region.as_chunks_mut().0.iter_mut().zip(words).for_each(|(bytes, word)| *bytes = word.to_le_bytes());

@@ -5,7 +5,7 @@ use crate::Summary;
 const BATCH: usize = 13;
 
 /// Takes little memory until it has been given a batch of values. Its minimum, mean and maximum are exact.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Histogram {
     /// The buckets of thousands of tenants do not stay in the host's cache, so they are visited a batch at a time.
     batch: [u32; BATCH],
@@ -14,7 +14,7 @@ pub struct Histogram {
     counts: Option<Box<Counts>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Counts {
     buckets: hdrhistogram::Histogram<u64>,
     min: u64,
@@ -33,15 +33,28 @@ impl Histogram {
     pub fn record(&mut self, value: u64) {
         match (self.batch.get_mut(usize::from(self.batched)), u32::try_from(value)) {
             (Some(place), Ok(value)) => (*place, self.batched) = (value, self.batched + 1),
-            _ => self.flush(Some(value)),
+            _ => self.flush(Some((value, 1))),
+        }
+    }
+
+    /// Adds all that `other` has.
+    pub fn absorb(&mut self, mut other: Self) {
+        other.flush(None);
+        match (&mut self.counts, other.counts) {
+            (Some(counts), Some(more)) => {
+                counts.buckets.add(&more.buckets).expect("it grows to fit");
+                (counts.min, counts.max) = (counts.min.min(more.min), counts.max.max(more.max));
+                counts.sum += more.sum;
+            }
+            (counts, more) => *counts = counts.take().or(more),
         }
     }
 
     #[inline(never)]
-    fn flush(&mut self, last: Option<u64>) {
+    fn flush(&mut self, last: Option<(u64, u64)>) {
         let batch = &self.batch[..std::mem::take(&mut self.batched).into()];
         let runs = batch.chunk_by(|a, b| a == b).map(|run| (u64::from(run[0]), run.len() as u64));
-        for (value, count) in runs.chain(last.map(|value| (value, 1))) {
+        for (value, count) in runs.chain(last) {
             let counts = self.counts.get_or_insert_with(|| {
                 let buckets = hdrhistogram::Histogram::new(self.digits).expect("the digits are at most 5");
                 Box::new(Counts { buckets, min: value, max: value, sum: 0 })

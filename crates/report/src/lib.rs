@@ -9,7 +9,7 @@ mod text;
 pub use histogram::Histogram;
 pub use packet_log::{Outcome, PacketLog, PacketRow};
 pub use report::*;
-pub use text::{count, duration, printable, rate, table};
+pub use text::{count, duration, printable, rate, size, table};
 
 /// Jain's index of `shares`: 1 if they are equal, down to 1/n if one has everything. `None` for fewer than two.
 pub fn jain(shares: impl IntoIterator<Item = f64>) -> Option<f64> {

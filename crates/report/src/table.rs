@@ -36,6 +36,7 @@ impl Display for Report {
             "completed",
             "dropped",
             "faulted",
+            "in flight",
             "<bottleneck",
         ];
         let rows = self.tenants.iter().map(|(name, tenant)| {
@@ -45,7 +46,7 @@ impl Display for Report {
                 [latency.p50, latency.p99].map(|time| if latency.max == 0 { "-".into() } else { duration(time) }),
             );
             row.extend(shares(tenant.share));
-            row.extend([packets.completed, packets.dropped, packets.faulted].map(count));
+            row.extend([packets.completed, packets.dropped, packets.faulted, packets.in_flight].map(count));
             row.push(tenant.bottleneck.to_string());
             row
         });
@@ -77,12 +78,10 @@ fn details(f: &mut Formatter<'_>, name: &str, tenant: &Tenant) -> Result {
         (tenant.drops.too_large, "dropped for being larger than the MTU or its buffer"),
         (tenant.drops.stopped, "dropped because it had left or been stopped"),
         (tenant.ecn_marked, "marked with ECN"),
+        (tenant.pauses, "paused at the sender, for a time that is not in its latency"),
     ];
     lines.extend(
-        counts
-            .iter()
-            .filter(|counted| counted.0 > 0)
-            .map(|(packets, what)| format!("{} packets {what}", count(*packets))),
+        counts.iter().filter(|counted| counted.0 > 0).map(|(packets, what)| format!("{} {what}", count(*packets))),
     );
     lines.extend(tenant.expectations.iter().map(expectation));
     lines.extend(tenant.log.text.lines().take(LOG_LINES).map(|line| format!("| {}", line.replace('\t', "    "))));

@@ -12,6 +12,13 @@ pub fn rate(value: f64) -> String {
     if value > 0.0 && value < 0.01 { format!("{value:.1e}") } else { format!("{value:.2}") }
 }
 
+/// To one decimal at most, with a unit.
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(3);
+    let tenths = (10.0 * bytes as f64 / f64::from(1 << (10 * power))).round();
+    format!("{} {}", tenths / 10.0, ["B", "KiB", "MiB", "GiB"][power as usize])
+}
+
 /// To about three digits, with a unit.
 pub fn duration(nanoseconds: u64) -> String {
     let Some((factor, unit)) =

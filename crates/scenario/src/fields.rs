@@ -211,7 +211,10 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub(crate) fn new(node: &'a Node, folder: &'a Path) -> Result<Self> {
-        let Value::Table(table) = &node.value else { return Err(node.expected("a table of keys")) };
+        let Value::Table(table) = &node.value else {
+            let error = node.expected("a table of keys");
+            return Err(error.remedy("write a heading in single brackets, as in [tenants.NAME], or { key = value }"));
+        };
         Ok(Self { table, node, folder, known: Vec::new(), resolved: Map::new() })
     }
 

@@ -80,6 +80,17 @@ pub enum Size {
     File(Arc<Distribution>),
 }
 
+impl Size {
+    /// The largest packet that it can give.
+    pub fn largest(&self, mtu: u32) -> u32 {
+        match *self {
+            Self::Fixed(size) | Self::Uniform { max: size, .. } => size,
+            Self::Imix => mtu.min(1500),
+            Self::Lognormal { .. } | Self::File(_) => mtu,
+        }
+    }
+}
+
 /// The spacing of generated packets.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -261,6 +272,7 @@ impl Reader<'_> {
                 fields.refuse_unread("choose `min` and `max`, `median` and `sigma`, or `file` and `between`")?;
                 Ok(size)
             }),
+            Some((node, Value::List(_))) => Err(node.expected("one size, or a range such as { min = 64, max = 1500 }")),
             _ => Ok(Size::Fixed(fields.within_or("size", Bytes(1)..=MAX_PACKET, Bytes(64))?.0 as u32)),
         }
     }

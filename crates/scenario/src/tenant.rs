@@ -299,7 +299,12 @@ impl Tenant {
         })?;
         let send_from = fields.or("send_from", SendFrom::Own)?;
         let join: Time = fields.get("join")?.unwrap_or_default();
-        let leave = fields.within("leave", Time(join.0 + 1)..=Time::MAX)?;
+        let leave = fields.get("leave")?;
+        if leave.is_some_and(|leave| leave <= join) {
+            return Err(Error::new("the tenant leaves before it has joined")
+                .at(fields.place("leave"), format!("it joins at {join}"))
+                .remedy("make `leave` later than `join`"));
+        }
         let expect = fields.table("expect", |fields| {
             let (p50, p99, p999) = (fields.get("p50")?, fields.get("p99")?, fields.get("p999")?);
             Ok(Expect {

@@ -122,7 +122,7 @@ impl Node {
                 let count = items.len();
                 let item = key.parse().ok().and_then(|index: usize| items.get_mut(index));
                 item.ok_or_else(|| {
-                    refuse(format!("this list has {count} items, and none is `{key}`"), "number them from 0")
+                    refuse(format!("this list has no item `{key}`"), &format!("count from 0; it has {count}"))
                 })
             }
             _ => Err(refuse(format!("`{key}` is set within a value that is not a table"), "set that value as a whole")),

@@ -16,6 +16,9 @@ pub(crate) const LOCAL: usize = 3;
 /// Each slot has room for this many commands, of which the device lets it use some.
 pub(crate) const COMMANDS: usize = 8;
 
+/// Commands may go on for this long after their handler, however low its limit: a busy engine is not its fault.
+const DRAIN_GRACE_CYCLES: u64 = 1 << 15;
+
 #[inline]
 pub(crate) fn stall_of(route: Route) -> Stall {
     if route == Route::Egress { Stall::Egress } else { Stall::Dma }
@@ -164,8 +167,11 @@ impl Chip<'_> {
     pub(crate) fn drain(&mut self, slot: &mut Slot) {
         let ends = self.commands_of(slot).iter().map(|command| command.ends).fold(slot.ended, u64::max);
         slot.next = Next::Release;
-        slot.blocked = if ends == u64::MAX { Blocked::Draining } else { Blocked::No };
-        if ends != u64::MAX {
+        if ends == u64::MAX {
+            slot.deadline = slot.deadline.max(slot.ended + DRAIN_GRACE_CYCLES);
+            self.block(slot, Blocked::Draining);
+        } else {
+            slot.blocked = Blocked::No;
             self.calendar.insert(
                 slot.index,
                 self.now.max(ends + u64::from(self.device.dispatch.release_cycles)),

@@ -181,13 +181,18 @@ impl Sim<'_> {
         }
     }
 
-    /// Gives an event to each blocked handler that has met its limit.
+    /// Gives an event to each blocked handler that has met its limit, and cancels the commands that have outlived one.
     fn run_watchdog(&mut self) {
         let chip = &mut self.chip;
         chip.watchdog = u64::MAX;
-        for slot in self.slots.iter_mut().filter(|slot| !matches!(slot.blocked, Blocked::No | Blocked::Draining)) {
+        for slot in self.slots.iter_mut().filter(|slot| slot.blocked != Blocked::No) {
             if slot.deadline > chip.now {
                 chip.watchdog = chip.watchdog.min(slot.deadline);
+            } else if slot.blocked == Blocked::Draining {
+                // Each command still takes its turn, with nothing left to move.
+                chip.commands[slot.index][..slot.commands].iter_mut().for_each(|command| command.transfer.cancel());
+                chip.nic.cancel(&mut slot.run, chip.now);
+                (slot.deadline, self.event_record_due) = (u64::MAX, self.next_event_record);
             } else {
                 (slot.blocked, slot.next, slot.clock) = (Blocked::No, Next::Resume, slot.deadline);
                 chip.schedule(slot);

@@ -64,6 +64,8 @@ pub struct Headers {
     pub link_bytes: usize,
     /// The length that its IP header claims, header included.
     pub ip_bytes: usize,
+    /// Whether it may have addresses or ports behind the headers that were followed.
+    pub is_unresolved: bool,
     pub(crate) fragment: Option<Fragment>,
     /// Whether it is a TCP FIN or RST.
     pub(crate) closes: bool,
@@ -86,7 +88,7 @@ impl Headers {
         }
         let mut headers = match be16(frame, link_bytes - 2) {
             Some(IPV4 | IPV6) => Self::of_ip(&frame[link_bytes..]),
-            _ => Self::default(),
+            tag => Self { is_unresolved: matches!(tag, Some(VLAN | 0x88a8 | 0x9100)), ..Self::default() },
         };
         headers.link_bytes = link_bytes.min(frame.len());
         headers.flow.vlan = vlan;
@@ -103,14 +105,17 @@ impl Headers {
             Some(6) => headers.read_ipv6(packet),
             _ => None,
         };
-        let has_ports =
-            Rule::WITH_PORTS.contains(&headers.flow.proto) && headers.fragment.is_none_or(|fragment| fragment.is_first);
+        let is_first = headers.fragment.is_none_or(|fragment| fragment.is_first);
+        let has_ports = Rule::WITH_PORTS.contains(&headers.flow.proto) && is_first;
         if let Some(transport) = transport.filter(|_| has_ports) {
             headers.flow.ports = be16(transport, 0).zip(be16(transport, 2));
             const FIN_OR_RST: u8 = 0b101;
             headers.closes =
                 headers.flow.proto == TCP && transport.get(13).is_some_and(|flags| flags & FIN_OR_RST != 0);
         }
+        let in_extensions = headers.flow.version == 6 && matches!(headers.flow.proto, 0 | 43 | 44 | 51 | 60);
+        let goes_on = has_ports && headers.flow.ports.is_none() || in_extensions && is_first;
+        headers.is_unresolved = goes_on && (headers.ip_bytes > packet.len() || in_extensions && transport.is_some());
         headers
     }
 

@@ -396,9 +396,9 @@ impl Traffic {
 
     /// What the user should know of the captures, as far as they have been read.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.origins.iter().filter_map(|origin| {
-            if let Origin::Captured { replay, .. } = origin { replay.warning.clone() } else { None }
-        })
+        (self.origins.iter())
+            .filter_map(|origin| if let Origin::Captured { replay, .. } = origin { Some(replay) } else { None })
+            .flat_map(|replay| replay.warnings())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use fairlane_report::{count, table};
 use fairlane_scenario::Result;
-use fairlane_scenario::units::{Bytes, Rate};
+use fairlane_scenario::units::Rate;
 use fairlane_traffic::Traffic;
 
 use super::{ScenarioArguments, warn};
@@ -29,7 +29,7 @@ impl Arguments {
             ];
             let cores = admitted.promised * f64::from(device.cores());
             let mut row = vec![tenant.name.clone(), format!("{cores:.2}")];
-            row.extend(sizes.map(|bytes| Bytes(bytes).to_string()));
+            row.extend(sizes.map(fairlane_report::size));
             if load.packets_per_second > 0.0 {
                 row.extend([load.bits_per_second / 1e9, load.packets_per_second / 1e6].map(fairlane_report::rate));
                 row.extend(

@@ -154,3 +154,64 @@ fn a_profile_accounts_for_every_cycle_by_line_and_changes_nothing() {
     );
     assert!(folder.ok(&["sim", "s.toml", "--profile"]).contains("k.c:2 in work"));
 }
+
+#[test]
+fn packets_that_are_stuck_count_against_an_expected_latency() {
+    let folder = Folder::new();
+    folder.kernel("k.c", "", "if (amo_add((int32_t *)memory, 1) > 9) rt_time_wait_cycles(900000);");
+    let scenario =
+        "run.duration = '100us'\ntenants.a = { kernel = 'k.c', expect.p99 = '2us' }\n[[traffic]]\nrate = '1Mpps'";
+    assert_eq!(folder.write("s.toml", scenario).run(&["sim", "s.toml"]).status.code(), Some(1));
+}
+
+#[test]
+fn what_is_allowed_and_useless_gets_a_warning() {
+    let folder = Folder::new();
+    folder.write("in", pcap([(0, udp(1, 53, &[]))]));
+    for (tenant, rest, words) in [
+        ("", "[[traffic]]\npcap = 'in'", "one is udp from 10.0.0.1:1 to 10.0.0.2:53"),
+        ("expect.loss = 0", "[[traffic]]\npcap = 'in'", "not put to the test"),
+        ("packet_buffer = 1024", "[[traffic]]\npackets = 1\nsize = 1500", "drops those above 1024"),
+        ("ecn_threshold = '1GiB'", "[[traffic]]\npackets = 1", "nothing is marked"),
+        ("", "[run]\nwarmup = '1ms'\n[[traffic]]\npackets = 1", "within `run.warmup`"),
+    ] {
+        let warnings = folder.sim(&(spinner("a", 0, tenant) + rest))["warnings"].to_string();
+        assert!(warnings.contains(words), "{warnings}");
+    }
+}
+
+#[test]
+fn saved_scratchpads_load_as_they_were() {
+    let folder = Folder::new();
+    folder.sim("tenants.a = { kernel = 'builtin:aggregate', save.l1 = 'one' }\n[[traffic]]\npackets = 99");
+    folder.sim("tenants.a = { kernel = 'builtin:empty', load.l1 = 'one', save.l1 = 'two' }");
+    assert!(folder.read("one") == folder.read("two") && folder.words("one")[0] != 0);
+}
+
+#[test]
+fn globals_work_whichever_kinds_a_kernel_has() {
+    for compiler in ["riscv64-unknown-elf-gcc", "clang"] {
+        for (prelude, expected) in
+            [("int count;", "1"), ("int count = 4;", "5"), ("static int all[99];\n#define count all[size]", "1")]
+        {
+            let folder = Folder::new();
+            folder.kernel("k.c", prelude, "printf(\"%d\", ++count);");
+            assert!(
+                folder.command(&["cc", "k.c", "-o", "k.elf"]).env("FAIRLANE_CC", compiler).status().unwrap().success()
+            );
+            assert_eq!(
+                field(&folder.sim("tenants.a.kernel = 'k.elf'\n[[traffic]]\npackets = 1"), "a.log.text"),
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn the_manual_s_kernels_compile_without_a_warning() {
+    let manual = std::fs::read_to_string(repository().join("docs/kernels.md")).unwrap();
+    for source in manual.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+        let output = Folder::new().write("k.c", source).run(&["cc", "k.c", "-o", "k.elf"]);
+        assert!(output.status.success() && output.stderr.is_empty(), "{}", text(&output.stderr));
+    }
+}

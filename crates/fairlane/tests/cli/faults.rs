@@ -164,3 +164,56 @@ fn a_source_address_must_be_the_tenant_s_own_unless_the_scenario_allows_any() {
         assert_eq!(folder.egress(&format!("{tenant}\n[[traffic]]\npackets = 1")).1.len(), sent);
     }
 }
+
+#[test]
+fn a_runaway_borrows_no_core_that_a_light_neighbour_will_want_back() {
+    let folder = Folder::new();
+    folder.kernel("loop.c", "", "for (;;) {}");
+    let traffic = "traffic = [{ tenant = 'v', rate = '40Mpps', start = '150us' }, { tenant = 'n', rate = '1Mpps' }]";
+    let tenants = spinner("v", 200, "") + "[tenants.n]\nkernel = 'loop.c'\ncycle_limit = 100_000";
+    let report = folder.sim(&format!("run.duration = '1ms'\n{traffic}\n{tenants}"));
+    assert!(number(&report, "v.latency_ns.max") < 400.0 && number(&report, "n.packets.faulted") > 100.0);
+}
+
+#[test]
+fn io_that_outlives_the_cycle_limit_is_cancelled_and_frees_its_slot() {
+    let folder = Folder::new();
+    folder.kernel("put.c", "", "for (int i = 0; i < 4; i++) spin_rdma_put(1, (void *)memory, 3 << 20, 0);");
+    let traffic = "traffic = [{ tenant = 'v', rate = '40Mpps', start = '100us' }, { tenant = 'n', rate = '1Mpps' }]";
+    let tenants = spinner("v", 200, "") + "[tenants.n]\nkernel = 'put.c'\ncycle_limit = 500\nmemory.l2 = '3MiB'";
+    let (report, frames) = folder.egress(&format!("run.duration = '300us'\n{traffic}\n{tenants}"));
+    assert!(number(&report, "v.latency_ns.max") < 400.0 && frames.len() > 1000);
+    assert!(field(&report, "n.events.0.message").as_str().unwrap().contains("cancelled"));
+}
+
+#[test]
+fn a_source_port_cannot_hide_behind_long_headers() {
+    let folder = Folder::new();
+    let body =
+        "uint32_t more = memory[0]; frame[0] = 0x60; frame[4] = (more + 8) >> 8; frame[5] = more + 8; frame[6] = 60;
+        frame[40] = 17; frame[41] = more / 8 - 1; frame[40 + more] = 10001 >> 8; frame[41 + more] = 10001 & 255;
+        spin_send_packet(frame, 48 + more, 0);";
+    folder.kernel("k.c", "uint8_t frame[600];", body);
+    for bytes in [8, 208, 216, 512] {
+        let tenants = format!("[tenants.a]\nkernel = 'k.c'\nparams = [{bytes}]\n{}", spinner("b", 0, ""));
+        let report = folder.sim(&format!("{tenants}[[traffic]]\npackets = 1"));
+        assert_eq!(field(&report, "a.events.0.kind"), "send_refused");
+    }
+}
+
+#[test]
+fn a_fault_in_the_runtime_names_its_caller() {
+    let folder = Folder::new();
+    folder.kernel("k.c", "", "memcpy(packet, (void *)memory, size + 9);\nmemory[0] = 1;");
+    let report = folder.sim("tenants.a.kernel = 'k.c'\n[[traffic]]\npackets = 1");
+    assert!(field(&report, "a.events.0.message").as_str().unwrap().ends_with("called from k.c:4"));
+}
+
+#[test]
+fn the_width_of_the_timeline_changes_no_result() {
+    let completed = |window| {
+        let tenant = spinner("a", 3000, "total_cycle_limit = 100_000\n[[traffic]]\npackets = 200\nrate = '5Mpps'");
+        number(&Folder::new().sim(&format!("run.window = '{window}'\n{tenant}")), "a.packets.completed")
+    };
+    assert_eq!(completed("100ns"), completed("10us"));
+}

@@ -10,6 +10,7 @@ mod generators;
 mod io_sharing;
 mod messages;
 mod released;
+mod reproduce;
 mod sdk;
 mod shares;
 mod support;

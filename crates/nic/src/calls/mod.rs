@@ -11,6 +11,7 @@ use fairlane_report::EventKind;
 
 pub(crate) use locks::Locks;
 pub(crate) use print::Log;
+pub(crate) use send::Sent;
 pub use transfer::{Route, Transfer};
 
 use crate::run::HOST_BASE;
@@ -39,6 +40,8 @@ pub enum Call {
 }
 
 const WAIT: u32 = 7;
+const LOCK: u32 = 9;
+const READ_LOCK: u32 = 12;
 
 impl Call {
     /// The command that `hart` asks to wait for, if it has stopped at such a call.
@@ -46,6 +49,11 @@ impl Call {
     pub fn awaited(hart: &Hart) -> Option<u32> {
         let &[.., handle, number] = hart.arguments();
         (number == WAIT).then_some(handle)
+    }
+
+    /// Whether call `number` waits for a lock.
+    pub(crate) fn takes_lock(number: u32) -> bool {
+        number == LOCK || number == READ_LOCK
     }
 
     /// The call that `hart` has just made.
@@ -62,10 +70,10 @@ impl Call {
             6 => Self::Dma { from: a0, to: a1, bytes: a2 },
             WAIT => Self::Wait { command: a6 },
             8 => Self::Test { command: a6 },
-            9 => Self::Lock { lock: a0 },
+            LOCK => Self::Lock { lock: a0 },
             10 => Self::TryLock { lock: a0 },
             11 => Self::Unlock { lock: a0 },
-            12 => Self::ReadLock { lock: a0 },
+            READ_LOCK => Self::ReadLock { lock: a0 },
             13 => Self::ReadUnlock { lock: a0 },
             14 => Self::Sleep { cycles: a0 },
             15 => Self::Print { format: a0, arguments: a1 },

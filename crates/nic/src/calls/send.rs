@@ -1,5 +1,6 @@
 //! Sends: what may leave, and the frame that it leaves as.
 
+use fairlane_kernel::Hart;
 use fairlane_kernel::layout::Region;
 use fairlane_scenario::{SendFrom, View};
 use fairlane_traffic::{Flow, Headers, pspin};
@@ -13,6 +14,66 @@ const INSPECTED_BYTES: usize = 256;
 const PUT_HEADER_BYTES: u32 = 32;
 /// IEEE's first EtherType for local experiments.
 const PUT_ETHERTYPE: [u8; 2] = [0x88, 0xb5];
+
+/// What a run has sent. A put can be as long as its memory, so its frames are only made as they leave.
+pub(crate) enum Sent {
+    Frame(Vec<u8>),
+    Put(Vec<u8>, Put),
+}
+
+/// What is left of a `spin_rdma_put`.
+#[derive(Clone, Copy)]
+pub struct Put {
+    address: u32,
+    bytes: u32,
+    destination: u32,
+    offset: u32,
+    /// For data, in each packet.
+    room_bytes: u32,
+}
+
+impl Put {
+    /// Checks the call's arguments.
+    pub fn new(hart: &Hart, address: u32, bytes: u32, destination: u32, mtu: u32) -> Result<Self, Violation> {
+        if hart.readable_bytes(address) < bytes {
+            return Err(out_of_range("spin_rdma_put", address, bytes));
+        }
+        Ok(Self { address, bytes, destination, offset: 0, room_bytes: mtu - PUT_HEADER_BYTES })
+    }
+
+    /// Whether nothing is left.
+    pub fn is_done(&self) -> bool {
+        self.offset == self.bytes
+    }
+
+    /// Completes its next `frame`, which holds a link header.
+    pub fn next_frame(&mut self, hart: &Hart, frame: &mut Vec<u8>) {
+        let Self { address, bytes, destination, offset, room_bytes } = *self;
+        frame.splice(frame.len() - 2.., PUT_ETHERTYPE);
+        frame.extend([destination, offset, bytes, 0, 0, 0, 0, 0].iter().flat_map(|word| word.to_be_bytes()));
+        let (data_at, data_bytes) = (frame.len(), room_bytes.min(bytes - offset));
+        frame.resize(data_at + data_bytes as usize, 0);
+        hart.read(address + offset, &mut frame[data_at..]).expect("the whole range is readable");
+        self.offset += data_bytes;
+    }
+}
+
+impl Run {
+    /// The oldest frame that has not left.
+    pub(crate) fn next_frame(&mut self) -> Vec<u8> {
+        match self.sent.pop_front().expect("a frame is kept for each packet") {
+            Sent::Frame(frame) => frame,
+            Sent::Put(header, mut put) => {
+                let mut frame = header.clone();
+                put.next_frame(&self.hart, &mut frame);
+                if !put.is_done() {
+                    self.sent.push_front(Sent::Put(header, put));
+                }
+                frame
+            }
+        }
+    }
+}
 
 impl Nic<'_> {
     pub(super) fn send(&mut self, run: &mut Run, address: u32, bytes: u32) -> Result<Transfer, Violation> {
@@ -41,7 +102,7 @@ impl Nic<'_> {
             if tenant.view == View::Pspin {
                 pspin::to_wire(&mut frame[link_bytes..], bytes as usize);
             }
-            run.frames.push_back(frame);
+            run.sent.push_back(Sent::Frame(frame));
         }
         Ok(Transfer::packets(bytes + run.hidden_bytes, u32::MAX))
     }
@@ -55,7 +116,8 @@ impl Nic<'_> {
             pspin::to_wire(&mut start[..pspin::MAX_HEADER_BYTES.min(bytes as usize)], bytes as usize);
         }
         let headers = if view == View::Ethernet { Headers::of_frame(start) } else { Headers::of_ip(start) };
-        if headers.flow.version == 0 || headers.link_bytes + headers.ip_bytes > bytes as usize {
+        if headers.flow.version == 0 && !headers.is_unresolved || headers.link_bytes + headers.ip_bytes > bytes as usize
+        {
             return Ok(());
         }
         let received = self.traffic.flow(&run.job.packet);
@@ -65,10 +127,13 @@ impl Nic<'_> {
             ..headers.flow
         };
         let reply = sent.reversed();
-        if reply == received || sent == received || self.traffic.matcher().may_provoke(tenant, &reply) {
-            return Ok(());
+        if headers.is_unresolved {
+            Err(Violation::Unchecked)
+        } else if reply == received || sent == received || self.traffic.matcher().may_provoke(tenant, &reply) {
+            Ok(())
+        } else {
+            Err(Violation::Spoofed(sent))
         }
-        Err(Violation::Spoofed(sent))
     }
 
     /// The packet's link header, reversed.
@@ -86,20 +151,11 @@ impl Nic<'_> {
         bytes: u32,
         destination: u32,
     ) -> Result<Transfer, Violation> {
-        if run.hart.readable_bytes(address) < bytes {
-            return Err(out_of_range("spin_rdma_put", address, bytes));
-        }
         let mtu = self.scenario.device.mtu;
-        let room = mtu - PUT_HEADER_BYTES;
-        for offset in (0..if self.captures_egress() { bytes } else { 0 }).step_by(room as usize) {
-            let mut frame = self.reply_header(run);
-            frame.splice(frame.len() - 2.., PUT_ETHERTYPE);
-            frame.extend([destination, offset, bytes, 0, 0, 0, 0, 0].iter().flat_map(|word| word.to_be_bytes()));
-            let data_at = frame.len();
-            frame.resize(data_at + room.min(bytes - offset) as usize, 0);
-            run.hart.read(address + offset, &mut frame[data_at..]).expect("the whole range is readable");
-            run.frames.push_back(frame);
+        let put = Put::new(&run.hart, address, bytes, destination, mtu)?;
+        if self.captures_egress() && !put.is_done() {
+            run.sent.push_back(Sent::Put(self.reply_header(run), put));
         }
-        Ok(Transfer::packets(bytes + bytes.div_ceil(room) * PUT_HEADER_BYTES, mtu))
+        Ok(Transfer::packets(bytes + bytes.div_ceil(put.room_bytes) * PUT_HEADER_BYTES, mtu))
     }
 }

@@ -63,6 +63,11 @@ impl Transfer {
         Some(finished)
     }
 
+    /// Gives up what is left.
+    pub fn cancel(&mut self) {
+        *self = Self::dma(self.route, 0);
+    }
+
     /// Takes its next piece away, as a transfer of its own.
     pub fn split_off(&mut self, fragmenter: Fragmenter) -> Self {
         let piece = Self { left_bytes: self.piece_bytes(fragmenter), ..*self };

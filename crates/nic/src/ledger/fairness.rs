@@ -69,9 +69,11 @@ impl Fairness {
         }
         for (resource, (sum, periods)) in self.indices.iter_mut().enumerate().filter(|_| counts) {
             // One that waited only now and then had all that it asked for, however little that was.
+            // A queue for the cores has to last the whole period. A core's commands come one after another, with gaps.
+            let tenths = if RESOURCES[resource] == Resource::Compute { 10 } else { 9 };
             let waiting = self.present.iter().filter_map(|&share| {
                 let (used, waited) = self.period_totals[share]?[resource];
-                (10 * waited >= 9 * (now - period.start).max(1))
+                (10 * waited >= tenths * (now - period.start).max(1))
                     .then(|| used as f64 / f64::from(self.weights[share][resource]))
             });
             if let Some(index) = jain(waiting) {

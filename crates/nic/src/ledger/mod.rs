@@ -6,16 +6,18 @@
 mod account;
 mod bottleneck;
 mod fairness;
+mod summary;
 mod timeline;
 
-use fairlane_report::Volume;
+use fairlane_report::{Histogram, Volume};
 use fairlane_scenario::Scenario;
 use fairlane_scenario::units::Time;
 
 pub(crate) use account::Account;
 pub use account::{Resource, Stall};
-pub(crate) use bottleneck::Context;
+use bottleneck::Context;
 use fairness::Fairness;
+pub use summary::Standing;
 use timeline::Timeline;
 
 use crate::{Clock, Plan};
@@ -34,6 +36,7 @@ pub(crate) struct Ledger {
     /// `u64::MAX` while no tenant is active, so that idle time costs nothing.
     next_boundary: u64,
     clock: Clock,
+    digits: u8,
 }
 
 /// The end of the stretch of `length` that holds `now`: its number from 0, and its first cycle after.
@@ -57,7 +60,13 @@ impl Ledger {
             active: Vec::new(),
             next_boundary: u64::MAX,
             clock,
+            digits,
         }
+    }
+
+    /// An empty histogram like its tenants'.
+    pub fn histogram(&self) -> Histogram {
+        Histogram::new(self.digits)
     }
 
     #[inline]

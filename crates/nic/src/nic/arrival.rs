@@ -237,8 +237,11 @@ impl Nic<'_> {
             account.set_waiting(Resource::Compute, false, now);
         }
         let tenant = &mut self.tenants[index];
-        let (waiting, held, retired) =
-            tenant.messages.take_if(|_| tenant.dispatched == 0).map(|messages| messages.abandon()).unwrap_or_default();
+        let (waiting, held, retired) = tenant
+            .messages
+            .take_if(|_| self.queues.dispatched(index) == 0)
+            .map(|messages| messages.abandon())
+            .unwrap_or_default();
         // A header or completion job's packet is in the table.
         for job in queued.into_iter().filter(|job| job.handler() == Handler::Payload).chain(waiting) {
             self.ledger.accounts[index].drops.stopped += 1;

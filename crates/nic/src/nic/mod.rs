@@ -8,13 +8,13 @@ use std::collections::BinaryHeap;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use fairlane_kernel::layout::RETURN_ADDRESS;
+use fairlane_kernel::layout::{RETURN_ADDRESS, SCRATCHPADS};
 use fairlane_kernel::{Engine, Memory, Program, Sizes, Timing};
 use fairlane_report::{Outcome, PacketLog, PacketRow};
 use fairlane_scenario::{Buffers, Error, Overflow, Result, Scenario, SendFrom, View};
 use fairlane_traffic::{PcapWriter, Traffic};
 
-use crate::buffers::{Buffer, UNIT_BYTES};
+use crate::buffers::Buffer;
 use crate::calls::Log;
 use crate::events::Events;
 use crate::handlers::Handler;
@@ -56,12 +56,12 @@ pub(crate) struct Tenant {
     has_timer: bool,
     pub(crate) memory: Rc<Memory>,
     cycle_limit: u64,
-    total_cycle_limit: u64,
+    /// What its finished runs have left of its `total_cycle_limit`.
+    cycles_left: u64,
     pub(crate) sizes: Sizes,
     entries: [u32; 3],
     program: u32,
-    /// Its jobs in the device's slots.
-    dispatched: u32,
+    home_cluster: u32,
 }
 
 /// Something that is due for one tenant.
@@ -127,18 +127,18 @@ impl<'a> Nic<'a> {
                 ecn_threshold: tenant.ecn_threshold.unwrap_or(u64::MAX),
                 messages: (has_header || has_completion).then(messages),
                 buffer: if is_shared { 0 } else { index as u32 },
-                max_size: (admitted.buffer_bytes / UNIT_BYTES * UNIT_BYTES).min(scenario.device.mtu.into()) as u32,
+                max_size: admitted.max_size(scenario),
                 is_stopped: false,
                 view: tenant.view,
                 send_from: tenant.send_from,
                 has_timer: false,
                 memory: memory::create(index, tenant, admitted)?,
                 cycle_limit: tenant.cycle_limit,
-                total_cycle_limit: tenant.total_cycle_limit.unwrap_or(u64::MAX),
+                cycles_left: tenant.total_cycle_limit.unwrap_or(u64::MAX),
                 sizes: admitted.sizes,
                 entries: admitted.entries.map(|entry| entry.unwrap_or(RETURN_ADDRESS)),
                 program: admitted.program as u32,
-                dispatched: 0,
+                home_cluster: index as u32 % scenario.device.clusters % SCRATCHPADS as u32,
             });
         }
         let names = scenario.tenants.iter().map(|tenant| tenant.name.as_str());

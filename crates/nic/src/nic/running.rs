@@ -1,11 +1,15 @@
 //! A job's way through the cores, as its device reports it.
 
 use fairlane_kernel::{Stop, Usage};
+use fairlane_sched::{ComputePolicy, FAIR_TOLERANCE_CYCLES};
 
 use super::Nic;
 use crate::messages::Handled;
 use crate::run::Task;
 use crate::{Resource, Run, Stall, Ticket, Violation};
+
+/// A tenant that meets its cycle limit borrows no idle core for this many times as long.
+const CONFINED_LIMITS: u64 = 16;
 
 impl Nic<'_> {
     /// Whether any job is queued.
@@ -17,19 +21,18 @@ impl Nic<'_> {
     /// The job that should go to the cores next, if there is one.
     #[inline(always)]
     pub fn dispatch(&mut self, now: u64) -> Option<Ticket> {
-        self.queues.pick(None, now).map(|share| self.take(share, now))
+        self.queues.shares.pick(None, now).map(|tenant| self.take(tenant, now))
     }
 
     /// The job, if any, that should have a core which has just come free, ahead of the one that `waiting` has.
     #[inline(always)]
     pub fn overtake(&mut self, waiting: &Run, now: u64) -> Option<Ticket> {
-        self.queues.pick(Some(&waiting.turns), now).map(|share| self.take(share, now))
+        self.queues.shares.pick(Some(&waiting.turns), now).map(|tenant| self.take(tenant, now))
     }
 
     #[inline(always)]
-    fn take(&mut self, share: usize, now: u64) -> Ticket {
-        let (job, turns, emptied) = self.queues.pop(share, now);
-        self.tenants[job.tenant()].dispatched += 1;
+    fn take(&mut self, tenant: usize, now: u64) -> Ticket {
+        let (job, turns, emptied) = self.queues.pop(tenant, now);
         if emptied {
             self.ledger.accounts[job.tenant()].set_waiting(Resource::Compute, false, now);
         }
@@ -40,7 +43,7 @@ impl Nic<'_> {
     /// it may take.
     #[inline(always)]
     pub fn start(&mut self, run: &mut Run, (cluster, core_in_cluster): (u32, u32), first_bank: u8, at: u64) -> u64 {
-        self.queues.start(&mut run.turns, at);
+        self.queues.shares.start(&mut run.turns, at);
         let (job, index) = (&run.job, run.job.tenant());
         let tenant = &self.tenants[index];
         let packet_bytes = self.traffic.view_bytes(&job.packet, tenant.view);
@@ -55,16 +58,14 @@ impl Nic<'_> {
             view: tenant.view,
             sizes: tenant.sizes,
             packet_bytes,
-            tenant: index,
+            home_cluster: tenant.home_cluster,
             flow_id: tenant
                 .messages
                 .as_ref()
                 .map_or_else(|| self.traffic.flow_key(&job.packet) as u32, |messages| messages.id(job)),
         };
         task.write(run.hart.task());
-        tenant
-            .cycle_limit
-            .min(tenant.total_cycle_limit.saturating_sub(self.ledger.accounts[index].used(Resource::Compute)))
+        tenant.cycle_limit.min(tenant.cycles_left)
     }
 
     /// Runs one slice of the job.
@@ -114,7 +115,7 @@ impl Nic<'_> {
     #[inline(always)]
     pub fn transmit(&mut self, run: &mut Run, at: u64) {
         if let Some(capture) = &mut self.egress {
-            let frame = run.frames.pop_front().expect("a frame is kept for each packet");
+            let frame = run.next_frame();
             self.output_error = self.output_error.take().or(capture.write(self.clock.nanoseconds(at), &frame).err());
         }
     }
@@ -128,7 +129,7 @@ impl Nic<'_> {
     pub fn limit_met(&self, run: &Run, allowed_cycles: u64) -> Violation {
         let tenant = &self.tenants[run.job.tenant()];
         if allowed_cycles < tenant.cycle_limit {
-            Violation::TotalCycleLimit(tenant.total_cycle_limit)
+            Violation::TotalCycleLimit(self.scenario.tenants[run.job.tenant()].total_cycle_limit.unwrap_or_default())
         } else {
             Violation::CycleLimit(tenant.cycle_limit)
         }
@@ -139,8 +140,23 @@ impl Nic<'_> {
         self.events.record(run.job.tenant(), violation, pc, &run.hart, now);
         run.locks.abandon(&mut run.hart);
         run.job.add_fault(true);
-        if matches!(violation, Violation::TotalCycleLimit(_)) {
-            self.stop(run.job.tenant(), now);
+        let (tenant, is_fair) = (run.job.tenant(), self.scenario.policy.compute == ComputePolicy::Fair);
+        match *violation {
+            Violation::TotalCycleLimit(_) => self.stop(tenant, now),
+            // A core that is lent to a runaway is gone for a whole limit, and does no work in it.
+            Violation::CycleLimit(limit) | Violation::Undrained(limit) if is_fair => {
+                let cores = self.plan.tenants[tenant].promised * f64::from(self.scenario.device.cores());
+                let until = now + CONFINED_LIMITS * limit.max(FAIR_TOLERANCE_CYCLES);
+                self.queues.confine(tenant, (cores as u32).max(1), until, now);
+            }
+            _ => {}
+        }
+    }
+
+    /// The job's commands are cancelled, after its handler has ended.
+    pub fn cancel(&mut self, run: &mut Run, now: u64) {
+        if !run.job.has_faulted() {
+            self.fault(run, &Violation::Undrained(self.tenants[run.job.tenant()].cycle_limit), self.entry(run), now);
         }
     }
 
@@ -149,12 +165,12 @@ impl Nic<'_> {
     pub fn finish(&mut self, run: &mut Run, (start, end, core): (u64, u64, u32), cost_cycles: u64, now: u64) {
         let (handled, tenant) = (Handled { job: run.job, start, end, core }, run.job.tenant());
         run.locks.clear();
-        if !run.frames.is_empty() {
-            // It was stopped before it had issued all of a send.
-            run.frames.clear();
+        if !run.sent.is_empty() {
+            // It was stopped before all of a send had left.
+            run.sent.clear();
         }
-        self.queues.finish(run.turns, cost_cycles, now);
-        self.tenants[tenant].dispatched -= 1;
+        self.queues.finish(tenant, run.turns, cost_cycles, now);
+        self.tenants[tenant].cycles_left = self.tenants[tenant].cycles_left.saturating_sub(cost_cycles);
         let account = &mut self.ledger.accounts[tenant];
         (account.jobs, account.last_finish) = (account.jobs - 1, now);
         if self.tenants[tenant].messages.is_some() {

@@ -63,7 +63,10 @@ pub(crate) struct Replay {
     mtu: u32,
     first_fragments: FxHashMap<(u128, u128, u32), Flow>,
     oldest_fragments: VecDeque<(u128, u128, u32)>,
-    pub(crate) warning: Option<String>,
+    warning: Option<String>,
+    /// Its first packet, while none has found a tenant.
+    stray: Option<Flow>,
+    has_matched: bool,
 }
 
 impl Replay {
@@ -90,6 +93,8 @@ impl Replay {
             first_fragments,
             oldest_fragments,
             warning: None,
+            stray: None,
+            has_matched: false,
         })
     }
 
@@ -107,10 +112,26 @@ impl Replay {
     }
 
     /// Who gets a flow.
-    pub(crate) fn steer(&self, flow: &Flow, classify: impl Fn(&Flow) -> Option<usize>) -> Option<usize> {
-        let Steering::Split(tenants) = &self.capture.steering else { return classify(flow) };
+    pub(crate) fn steer(&mut self, flow: &Flow, classify: impl Fn(&Flow) -> Option<usize>) -> Option<usize> {
+        let Steering::Split(tenants) = &self.capture.steering else {
+            let tenant = classify(flow);
+            self.has_matched |= tenant.is_some();
+            if !self.has_matched && self.stray.is_none_or(|stray| stray.version == 0) {
+                self.stray = Some(*flow);
+            }
+            return tenant;
+        };
         // Both directions of a flow go to one tenant.
         Some(tenants[(flow.digest().min(flow.reversed().digest()) % tenants.len() as u64) as usize])
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let unmatched = self.stray.filter(|_| !self.has_matched).map(|stray| {
+            let (path, example) = (self.capture.file.path.display(), (stray.version != 0).then_some(stray));
+            let example = example.map_or("none is IP".into(), |flow| format!("one is {flow}"));
+            format!("no packet of {path} matches a rule ({example}): set a tenant's `match`, or the source's `tenant` or `split`")
+        });
+        self.warning.clone().into_iter().chain(unmatched)
     }
 
     pub(crate) fn is_for_one_tenant(&self) -> bool {

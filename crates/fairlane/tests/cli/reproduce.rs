@@ -1,0 +1,40 @@
+//! `fairlane reproduce`.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+fn figures(arguments: &[&str]) -> Vec<Value> {
+    let results: Value = Folder::new().ok(&[&["reproduce", "osmosis", "--json"], arguments].concat()).parse().unwrap();
+    results["figures"].as_array().unwrap().clone()
+}
+
+#[test]
+fn every_figure_runs_and_the_manual_explains_each_that_disagrees() {
+    let (figures, manual) = (figures(&[]), std::fs::read_to_string(repository().join("docs/osmosis.md")).unwrap());
+    let names: Vec<_> = figures.iter().map(|figure| figure["figure"].as_str().unwrap()).collect();
+    assert_eq!(names, ["3", "4", "5", "7", "9", "10", "11", "12a", "12b", "13", "starvation"]);
+    for (figure, name) in figures.iter().zip(names) {
+        let differs = figure["claims"].as_array().unwrap().iter().any(|claim| claim["agrees"] == false);
+        assert_eq!(manual.contains(&format!("\n| {name} |")), differs, "figure {name}");
+        assert!(repository().join(figure["scenario"].as_str().unwrap()).exists());
+    }
+}
+
+#[test]
+fn a_figure_can_be_chosen() {
+    assert_eq!(figures(&["--figure", "12"]).len(), 2);
+    let output = Folder::new().run(&["reproduce", "osmosis", "--figure", "6"]);
+    assert!(output.status.code() == Some(2) && text(&output.stderr).contains("choose from: 3, 4"));
+}
+
+#[test]
+fn wlbvt_starves_the_tenant_that_had_used_idle_cores() {
+    let worst = |policy: &str| {
+        let scenario = std::fs::read_to_string(repository().join("examples/osmosis/starvation.toml")).unwrap();
+        let report = Folder::new().sim_with(&scenario, &["--set", &format!("policy.compute={policy}")]);
+        let first = report["tenants"].as_object().unwrap().keys().next().unwrap();
+        series(&report, &format!("{first}.timeline.core_cycles")).into_iter().fold(f64::MAX, f64::min)
+    };
+    assert!(worst("wlbvt") == 0.0 && worst("fair") > 0.9 * 3.2 * 20_000.0);
+}
