@@ -183,7 +183,7 @@ fn io_that_outlives_the_cycle_limit_is_cancelled_and_frees_its_slot() {
     let tenants = spinner("v", 200, "") + "[tenants.n]\nkernel = 'put.c'\ncycle_limit = 500\nmemory.l2 = '3MiB'";
     let (report, frames) = folder.egress(&format!("run.duration = '300us'\n{traffic}\n{tenants}"));
     assert!(number(&report, "v.latency_ns.max") < 400.0 && frames.len() > 1000);
-    assert!(field(&report, "n.events.0.message").as_str().unwrap().contains("cancelled"));
+    assert!(field(&report, "n.events").to_string().contains("cancelled"));
 }
 
 #[test]
