@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|code: &[u8]| {
     match machine.program.run(&mut machine.harts[0], 1000) {
         (Stop::Yielded, usage) => assert!(usage.cycles >= 1000),
         (Stop::Faulted, _) => assert!(!machine.harts[0].fault().explain(&machine.harts[0]).is_empty()),
-        (_, usage) => assert!(usage.cycles + 1 >= usage.instructions),
+        (_, usage) => assert!(u64::from(usage.cycles) + 1 >= usage.instructions),
     }
 });

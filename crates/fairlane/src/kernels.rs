@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use fairlane_kernel::{Kernel, LoadError};
 use fairlane_nic::Plan;
@@ -38,22 +38,22 @@ pub fn admit(mut scenario: Scenario) -> Result<(Scenario, Plan)> {
     Ok((scenario, plan))
 }
 
-/// Tenants whose binaries are the same get the same `Rc`, and so share compiled code.
-fn load(scenario: &Scenario) -> Result<Vec<Rc<Kernel>>> {
-    let mut by_name: HashMap<(bool, PathBuf), Rc<Kernel>> = HashMap::new();
-    let mut by_content: HashMap<blake3::Hash, Rc<Kernel>> = HashMap::new();
+/// Tenants whose binaries are the same get the same `Arc`, and so share compiled code.
+fn load(scenario: &Scenario) -> Result<Vec<Arc<Kernel>>> {
+    let mut by_name: HashMap<(bool, PathBuf), Arc<Kernel>> = HashMap::new();
+    let mut by_content: HashMap<blake3::Hash, Arc<Kernel>> = HashMap::new();
     let mut kernel_of = |source: &KernelSource| {
         let name = match source {
             KernelSource::Builtin(name, _) => (true, name.into()),
             KernelSource::File(file) => (false, file.path.clone()),
         };
         if let Some(kernel) = by_name.get(&name) {
-            return Ok(Rc::clone(kernel));
+            return Ok(Arc::clone(kernel));
         }
         let kernel =
             parse(binary(source)?, &name.1.display().to_string()).map_err(|error| error.at(source.place(), ""))?;
-        let kernel = Rc::clone(by_content.entry(blake3::hash(kernel.file())).or_insert_with(|| Rc::new(kernel)));
-        by_name.insert(name, Rc::clone(&kernel));
+        let kernel = Arc::clone(by_content.entry(blake3::hash(kernel.file())).or_insert_with(|| Arc::new(kernel)));
+        by_name.insert(name, Arc::clone(&kernel));
         Ok(kernel)
     };
     scenario.tenants.iter().map(|tenant| kernel_of(&tenant.kernel)).collect()

@@ -146,6 +146,12 @@ impl Hart {
         self.space.write(address, bytes)
     }
 
+    /// Changes an aligned word in one atomic step, and gives what it was.
+    #[inline]
+    pub fn update(&mut self, address: u32, change: impl Fn(u32) -> u32) -> Option<u32> {
+        self.space.update(address, |old| Some(change(old)))
+    }
+
     /// Copies within the guest's memory.
     #[inline]
     pub fn copy(&mut self, from: u32, to: u32, len: u32) -> Option<()> {

@@ -1,6 +1,8 @@
 //! The interpreter: the oracle for generated code, the way round anything that it leaves out, and the source of the
 //! history that it is specialised to.
 
+use std::sync::atomic::{Ordering, fence};
+
 use rustc_hash::FxHashMap;
 
 use crate::Cause;
@@ -25,6 +27,7 @@ pub(crate) enum Seen {
 const MAX_TARGETS: usize = 64;
 
 /// What the interpreter has seen of a program. It affects speed alone.
+#[derive(Clone)]
 pub(crate) struct History {
     pub(crate) seen: Vec<Seen>,
     pub(crate) targets: FxHashMap<usize, Vec<u32>>,
@@ -158,7 +161,10 @@ fn step(code: &Code, history: &mut History, hart: &mut Hart, index: usize) -> Re
             }
             std::mem::replace(&mut next, target)
         }
-        Op::Fence => 0,
+        Op::Fence => {
+            fence(Ordering::SeqCst);
+            0
+        }
         Op::Ecall => {
             flow = Flow::Call;
             0
@@ -168,7 +174,7 @@ fn step(code: &Code, history: &mut History, hart: &mut Hart, index: usize) -> Re
         _ => {
             let address = a.wrapping_add(imm);
             let value = access(site, hart, address, b)?;
-            seen = charge_access(site, hart, address);
+            seen = charge_access(site, hart, address, code.timing.is_modelled());
             value
         }
     };
@@ -186,6 +192,21 @@ fn access(site: &Site, hart: &mut Hart, address: u32, operand: u32) -> Result<u3
         return Err(Cause::Misaligned { address });
     }
     let denied = Cause::Access { access, address, bytes: width.bytes() };
+    let stored = operand.to_le_bytes();
+    match site.instruction.op {
+        Op::Store(Width::Byte) => return hart.write(address, &stored[..1]).map(|()| 0).ok_or(denied),
+        Op::Store(Width::Half) => return hart.write(address, &stored[..2]).map(|()| 0).ok_or(denied),
+        Op::Store(Width::Word) => return hart.write(address, &stored).map(|()| 0).ok_or(denied),
+        Op::Amo(op) => return hart.update(address, |old| amo(op, old, operand)).ok_or(denied),
+        Op::StoreConditional => {
+            let reserved = (hart.reserved_address, hart.reserved_value);
+            let old =
+                hart.space.update(address, |old| (reserved == (address, old)).then_some(operand)).ok_or(denied)?;
+            hart.reserved_address = NO_RESERVATION;
+            return Ok((reserved != (address, old)).into());
+        }
+        _ => {}
+    }
     let mut bytes = [0; 4];
     match width {
         Width::Byte => hart.read(address, &mut bytes[..1]),
@@ -193,39 +214,25 @@ fn access(site: &Site, hart: &mut Hart, address: u32, operand: u32) -> Result<u3
         Width::Word => hart.read(address, &mut bytes),
     }
     .ok_or(denied)?;
-    let old = u32::from_le_bytes(bytes);
-    let (new, result) = match site.instruction.op {
-        Op::Load(Width::Byte) => return Ok(old as i8 as u32),
-        Op::Load(Width::Half) => return Ok(old as i16 as u32),
+    let value = u32::from_le_bytes(bytes);
+    match site.instruction.op {
+        Op::Load(Width::Byte) => return Ok(value as i8 as u32),
+        Op::Load(Width::Half) => return Ok(value as i16 as u32),
         Op::LoadReserved => {
-            (hart.reserved_address, hart.reserved_value) = (address, old);
-            return Ok(old);
+            fence(Ordering::SeqCst);
+            (hart.reserved_address, hart.reserved_value) = (address, value);
         }
-        Op::Store(_) => (operand, 0),
-        Op::StoreConditional if (hart.reserved_address, hart.reserved_value) == (address, old) => (operand, 0),
-        Op::StoreConditional => (old, 1),
-        Op::Amo(op) => (amo(op, old, operand), old),
-        _ => return Ok(old),
-    };
-    let bytes = new.to_le_bytes();
-    match width {
-        Width::Byte => hart.write(address, &bytes[..1]),
-        Width::Half => hart.write(address, &bytes[..2]),
-        Width::Word => hart.write(address, &bytes),
+        _ => {}
     }
-    .ok_or(denied)?;
-    if site.instruction.op == Op::StoreConditional {
-        hart.reserved_address = NO_RESERVATION;
-    }
-    Ok(result)
+    Ok(value)
 }
 
 #[inline]
-fn charge_access(site: &Site, hart: &mut Hart, address: u32) -> Seen {
+fn charge_access(site: &Site, hart: &mut Hart, address: u32, is_modelled: bool) -> Seen {
     let (access, width) = site.instruction.access().expect("it has just made one");
     let window = *hart.space.window(address);
     let charge = hart.charges[window.class as usize][access as usize];
-    let words = 1 + u32::from(address % 4 + width.bytes() > 4);
+    let words = 1 + u32::from(is_modelled && address % 4 + width.bytes() > 4);
     hart.meter += charge.meter * i64::from(words);
     hart.port += charge.port * i64::from(words);
     if window.class == Class::L1 {

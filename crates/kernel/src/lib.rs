@@ -5,6 +5,7 @@
 //! returns, makes a call, faults or uses up its budget. Slices end at the same places and cost the same in the
 //! interpreter and in generated code.
 
+mod compiler;
 mod elf;
 mod fault;
 mod hart;
@@ -20,11 +21,12 @@ mod program;
 mod source_lines;
 mod timing;
 
+pub use compiler::Compiler;
 pub use elf::{Kernel, LoadError};
 pub use fault::Cause;
 pub use hart::{BANKS, Hart};
-pub use memory::{Memory, Sizes};
+pub use memory::{Backing, Backings, Memory, Sizes, huge_pages, prefetch};
 pub use meter::Usage;
 pub use program::{Engine, Executed, Program, Stop};
 pub use source_lines::SourceLines;
-pub use timing::{Access, AccessTiming, Timing};
+pub use timing::{Access, AccessTiming, Target, Timing};

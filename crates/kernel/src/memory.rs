@@ -1,8 +1,10 @@
 //! Guest memory: a tenant's bytes, and the table through which one hart reaches them.
 //!
-//! Harts share a tenant's bytes, so those are only ever touched through raw pointers, and never lent out. A
-//! [`Memory`] is neither `Send` nor `Sync`, so no two accesses race.
+//! Harts share a tenant's bytes, on a live node from many threads and with the tenant's own process. So those bytes
+//! are only ever copied through raw pointers, and never lent out: a race can tear a tenant's data, and no more.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, mem::offset_of, ptr, rc::Rc};
 
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
@@ -42,6 +44,14 @@ impl Span {
         fits.then(|| Self { start: self.start.wrapping_add(offset as usize), len })
     }
 
+    /// As [`part`](Self::part), for an offset that a tenant chose: a mispredicted check cannot read out of bounds.
+    #[inline]
+    fn masked_part(self, offset: u64, len: usize) -> Option<Self> {
+        let fits = offset.saturating_add(len as u64) <= self.len as u64;
+        let mask = std::hint::black_box(usize::from(fits)).wrapping_neg();
+        fits.then(|| Self { start: self.start.wrapping_add(offset as usize).map_addr(|at| at & mask), len })
+    }
+
     #[inline]
     fn read(self, into: &mut [u8]) {
         self.copy_to(Self { start: into.as_mut_ptr(), len: into.len() });
@@ -56,40 +66,105 @@ impl Span {
     }
 }
 
+/// Asks the host's cache for the first `bytes` at `start`, which need not be mapped.
+#[inline(always)]
+pub fn prefetch<T>(start: *const T, bytes: usize) {
+    for _line in (0..bytes).step_by(64).map(|offset| start.cast::<i8>().wrapping_add(offset)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch cannot fault or change anything, and every x86-64 has SSE.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T0)
+        };
+    }
+}
+
 /// Zeroed pages that cost nothing until they are touched.
 fn map(bytes: usize) -> io::Result<MmapRaw> {
     MmapOptions::new().len(bytes.max(1)).no_reserve_swap().map_anon().map(|map: MmapMut| map.into())
 }
 
+/// Writable pages, and where in them one of a tenant's memories starts.
+pub type Backing = (Arc<MmapRaw>, usize);
+
+/// Where a tenant's memories lie, if not in pages of their own.
+#[derive(Default)]
+pub struct Backings {
+    /// Room for [`Sizes::scratchpads_bytes`], from a multiple of 64.
+    pub scratchpads: Option<Backing>,
+    /// Room for [`Sizes::host`].
+    pub host: Option<Backing>,
+}
+
+impl Sizes {
+    /// What its scratchpads take together.
+    pub fn scratchpads_bytes(&self) -> usize {
+        SCRATCHPADS * (self.scratchpad as usize).next_multiple_of(64)
+    }
+}
+
+/// Zeroed pages for many tenants, which are huge where the host allows: those take far fewer of its TLB's entries.
+pub fn huge_pages(bytes: usize) -> io::Result<Backing> {
+    const HUGE_BYTES: usize = 2 << 20;
+    let pages = map(bytes.next_multiple_of(HUGE_BYTES) + HUGE_BYTES)?;
+    #[cfg(target_os = "linux")]
+    pages.advise(memmap2::Advice::HugePage).ok();
+    let offset = pages.as_ptr().align_offset(HUGE_BYTES);
+    Ok((Arc::new(pages), offset))
+}
+
 /// One tenant's globals, handler memory, scratchpads and host pages. They start as zeros, but for what the kernel
-/// initialises.
+/// initialises. A clone is another handle on the same bytes.
+#[derive(Clone)]
+#[repr(C)]
 pub struct Memory {
-    kernel: Rc<Kernel>,
-    _pages: MmapRaw,
+    scratchpads: [Span; SCRATCHPADS],
+    code: Span,
+    constants: Span,
     globals: Span,
     handler: Span,
-    scratchpads: [Span; SCRATCHPADS],
     host: Span,
+    /// These keep the spans alive.
+    kernel: Arc<Kernel>,
+    _pages: [Arc<MmapRaw>; 3],
 }
+
+// SAFETY: its spans point into what its own `Arc`s keep alive, and are only used as the module's heading says.
+unsafe impl Send for Memory {}
+// SAFETY: likewise.
+unsafe impl Sync for Memory {}
 
 impl Memory {
     /// `colour` staggers tenants within a page, so that the first words of many do not meet in one set of the host's
     /// cache. `sizes.handler` must hold [`Kernel::handler_data`].
-    pub fn new(kernel: Rc<Kernel>, sizes: Sizes, colour: usize) -> io::Result<Self> {
+    pub fn new(kernel: Arc<Kernel>, sizes: Sizes, colour: usize, backings: Backings) -> io::Result<Self> {
         assert!(sizes.scratchpad.max(sizes.handler) <= MAX_REGION_BYTES);
         let mut end = colour % 64 * 64;
-        let mut reserve = |len: u64| {
+        let mut reserve = |len: usize| {
             let start = end;
-            end = (start + len as usize).next_multiple_of(64);
-            (start, len as usize)
+            end = (start + len).next_multiple_of(64);
+            start
         };
-        let (globals, handler) = (reserve(kernel.globals_bytes().into()), reserve(sizes.handler.into()));
-        let scratchpads = [sizes.scratchpad.into(); SCRATCHPADS].map(&mut reserve);
-        let host = reserve(sizes.host);
-        let pages = map(end)?;
-        let span = |(offset, len)| Span { start: pages.as_mut_ptr().wrapping_add(offset), len };
-        let (globals, handler, scratchpads, host) = (span(globals), span(handler), scratchpads.map(span), span(host));
-        let memory = Self { kernel, _pages: pages, globals, handler, scratchpads, host };
+        let [globals, handler] = [kernel.globals_bytes(), sizes.handler].map(|len| reserve(len as usize));
+        let scratchpads = reserve(if backings.scratchpads.is_none() { sizes.scratchpads_bytes() } else { 0 });
+        let host = reserve(if backings.host.is_none() { sizes.host as usize } else { 0 });
+        let own = Arc::new(map(end)?);
+        let (near, near_at) = backings.scratchpads.unwrap_or_else(|| (Arc::clone(&own), scratchpads));
+        let (far, far_at) = backings.host.unwrap_or_else(|| (Arc::clone(&own), host));
+        let span = |pages: &MmapRaw, offset: usize, len: u64| {
+            let all = Span { start: pages.as_mut_ptr(), len: pages.len() };
+            all.part(offset as u64, len as usize).expect("a backing has room")
+        };
+        let stride = sizes.scratchpads_bytes() / SCRATCHPADS;
+        let memory = Self {
+            scratchpads: std::array::from_fn(|n| span(&near, near_at + n * stride, sizes.scratchpad.into())),
+            code: Span::read_only(kernel.code()),
+            constants: Span::read_only(kernel.constants()),
+            globals: span(&own, globals, kernel.globals_bytes().into()),
+            handler: span(&own, handler, sizes.handler.into()),
+            host: span(&far, far_at, sizes.host),
+            kernel,
+            _pages: [own, near, far],
+        };
         memory.write(Some(Region::Globals), 0, memory.kernel.globals());
         memory.write(Some(Region::Handler), 0, memory.kernel.handler_data());
         Ok(memory)
@@ -109,6 +184,12 @@ impl Memory {
     /// Copies `bytes` into `region`, or for `None` into the host pages. Panics if they do not fit.
     pub fn write(&self, region: Option<Region>, offset: u64, bytes: &[u8]) {
         Span::read_only(bytes).copy_to(self.span(region, offset, bytes.len()));
+    }
+
+    /// Asks the host's cache for as much of a scratchpad as a packet of `bytes` is likely to touch.
+    #[inline]
+    pub fn prefetch(&self, scratchpad: usize, bytes: u32) {
+        prefetch(self.scratchpads[scratchpad % SCRATCHPADS].start, bytes.min(512) as usize);
     }
 
     /// The reverse of [`write`](Self::write).
@@ -190,8 +271,8 @@ impl AddressSpace {
         if self.tenant.as_ref().is_some_and(|tenant| Rc::ptr_eq(tenant, memory)) {
             return;
         }
-        self.windows[Region::Code.index()].show(Span::read_only(memory.kernel.code()), false);
-        self.windows[Region::Constants.index()].show(Span::read_only(memory.kernel.constants()), false);
+        self.windows[Region::Code.index()].show(memory.code, false);
+        self.windows[Region::Constants.index()].show(memory.constants, false);
         self.windows[Region::Globals.index()].show(memory.globals, true);
         self.windows[Region::Handler.index()].show(memory.handler, true);
         for (n, &scratchpad) in memory.scratchpads.iter().enumerate() {
@@ -236,19 +317,20 @@ impl AddressSpace {
     #[inline]
     fn readable(&self, address: u32, len: usize) -> Option<Span> {
         let window = self.window(address);
-        Span { start: window.host, len: window.units[0] as usize }.part((address - window.start).into(), len)
+        Span { start: window.host, len: window.units[0] as usize }.masked_part((address - window.start).into(), len)
     }
 
     #[inline]
     fn writable(&mut self, address: u32, len: usize) -> Option<Span> {
         let window = *self.window(address);
         self.stack_used |= window.start == Region::Stack.start();
-        Span { start: window.host, len: window.writable_bytes as usize }.part((address - window.start).into(), len)
+        Span { start: window.host, len: window.writable_bytes as usize }
+            .masked_part((address - window.start).into(), len)
     }
 
     #[inline]
     fn host(&self, offset: u64, len: usize) -> Option<Span> {
-        self.tenant.as_ref()?.host.part(offset, len)
+        self.tenant.as_ref()?.host.masked_part(offset, len)
     }
 
     #[inline]
@@ -259,6 +341,16 @@ impl AddressSpace {
     #[inline]
     pub(crate) fn write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         self.writable(address, bytes.len()).map(|span| Span::read_only(bytes).copy_to(span))
+    }
+
+    /// Changes an aligned word in one atomic step, unless `change` declines, and gives what it was.
+    #[inline]
+    pub(crate) fn update(&mut self, address: u32, change: impl Fn(u32) -> Option<u32>) -> Option<u32> {
+        let word = self.writable(address, 4)?.start.cast::<u32>();
+        assert!(word.is_aligned(), "regions start on a word, and the caller has checked the address");
+        // SAFETY: the word is aligned, and lies in a writable mapping that `self` keeps alive.
+        let word = unsafe { AtomicU32::from_ptr(word) };
+        Some(word.try_update(Ordering::SeqCst, Ordering::SeqCst, change).unwrap_or_else(|old| old))
     }
 
     #[inline]

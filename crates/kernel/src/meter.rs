@@ -29,8 +29,8 @@ pub(crate) fn full(budget_cycles: u32) -> Meter {
 pub struct Usage {
     /// Its length.
     pub cycles: u32,
-    /// Instructions completed.
-    pub instructions: u32,
+    /// Instructions completed. It is wide so that there is no padding, which makes a copy wait for the stores before.
+    pub instructions: u64,
     /// Accesses to its own cluster's L1.
     pub l1_accesses: u32,
     port: i64,
@@ -54,7 +54,7 @@ impl Usage {
     pub(crate) fn of(change: Meter, port: i64) -> Self {
         Self {
             cycles: -(change >> CYCLES_SHIFT) as u32,
-            instructions: ((change & ((1 << CYCLES_SHIFT) - 1)) >> INSTRUCTIONS_SHIFT) as u32,
+            instructions: ((change & ((1 << CYCLES_SHIFT) - 1)) >> INSTRUCTIONS_SHIFT) as u64,
             l1_accesses: (change & (INSTRUCTION - 1)) as u32,
             port,
         }

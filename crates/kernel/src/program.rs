@@ -1,5 +1,8 @@
 //! Runs a kernel's code: interpreted at first, and compiled from each entry that turns out to be hot.
 
+use std::sync::{Arc, mpsc};
+
+use crate::compiler::{Compiled, Compiler};
 use crate::interpret::{self, History};
 use crate::jit::{self, Exit, Unit};
 use crate::layout::{RETURN_ADDRESS, Region};
@@ -86,9 +89,18 @@ struct Entry {
     compilations: u32,
 }
 
+impl Entry {
+    fn raise_threshold(&mut self, sites: usize) {
+        self.threshold = (sites as u64 * HOT_INSTRUCTIONS_PER_SITE) << self.compilations.min(16);
+    }
+}
+
 /// A kernel's code, ready to run. Tenants that run one binary share one.
 pub struct Program {
-    code: Code,
+    code: Arc<Code>,
+    compiler: Option<Compiler>,
+    /// What that is working on.
+    pending: Option<mpsc::Receiver<Compiled>>,
     history: History,
     entries: Vec<Entry>,
     engine: Engine,
@@ -103,11 +115,19 @@ impl Program {
         Self {
             history: History::new(sites.len()),
             entries: sites.iter().map(|_| Entry::default()).collect(),
-            code: Code { live: liveness::live_registers(&sites), sites, timing: timing.clone() },
+            code: Arc::new(Code { live: liveness::live_registers(&sites), sites, timing: timing.clone() }),
+            compiler: None,
+            pending: None,
             engine,
             compiled_sites: 0,
             interpreted: 0,
         }
+    }
+
+    /// Leaves compiling to `compiler`, and interprets in the meantime.
+    #[must_use]
+    pub fn compiled_by(self, compiler: Compiler) -> Self {
+        Self { compiler: Some(compiler), ..self }
     }
 
     /// Runs one slice. It yields at the first backward or indirect jump after `budget_cycles`.
@@ -172,6 +192,9 @@ impl Program {
         let mut count = 0;
         let stop = interpret::to_checkpoint(&self.code, &mut self.history, hart, &mut |_| count += 1);
         self.interpreted += count;
+        if let Some(compiled) = self.pending.as_ref().and_then(|pending| pending.try_recv().ok()) {
+            self.install(compiled);
+        }
         let entry = &mut self.entries[index];
         entry.heat += count;
         let hot = match self.engine {
@@ -179,7 +202,11 @@ impl Program {
             Engine::EagerJit => true,
             Engine::Interpreter => false,
         };
-        if hot && entry.version != self.history.version && self.compiled_sites < MAX_COMPILED_SITES {
+        if hot
+            && self.pending.is_none()
+            && entry.version != self.history.version
+            && self.compiled_sites < MAX_COMPILED_SITES
+        {
             self.compile(index);
         }
         stop
@@ -187,17 +214,29 @@ impl Program {
 
     #[cold]
     fn compile(&mut self, index: usize) {
-        let shape = jit::Shape::new(&self.code, &self.history, index);
         let entry = &mut self.entries[index];
-        entry.threshold = (shape.len() as u64 * HOT_INSTRUCTIONS_PER_SITE) << entry.compilations.min(16);
+        if let Some(compiler) = &self.compiler {
+            entry.version = self.history.version;
+            self.pending = Some(compiler.request(&self.code, &self.history, index));
+            return;
+        }
+        let shape = jit::Shape::new(&self.code, &self.history, index);
+        entry.raise_threshold(shape.len());
         if entry.heat < entry.threshold && self.engine == Engine::Jit {
             return;
         }
-        (entry.heat, entry.version) = (0, self.history.version);
-        entry.compilations += 1;
-        self.compiled_sites += shape.len();
-        // Where the host gives no executable memory, or Cranelift has no back end for it, the interpreter goes on.
-        entry.unit = Unit::compile(&self.code, &self.history, &shape);
+        entry.version = self.history.version;
+        let unit = Unit::compile(&self.code, &self.history, &shape);
+        self.install(Compiled { entry: index, unit, sites: shape.len() });
+    }
+
+    /// Where the host gives no executable memory, or Cranelift has no back end for it, there is no unit, and the
+    /// interpreter goes on.
+    fn install(&mut self, compiled: Compiled) {
+        let entry = &mut self.entries[compiled.entry];
+        entry.raise_threshold(compiled.sites);
+        (entry.unit, entry.heat, entry.compilations) = (compiled.unit, 0, entry.compilations + 1);
+        (self.compiled_sites, self.pending) = (self.compiled_sites + compiled.sites, None);
     }
 
     /// Whether slices can add to [`Hart::bank_cycles`].

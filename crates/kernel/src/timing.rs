@@ -18,6 +18,17 @@ pub enum Access {
 /// Cycles for each kind of [`Access`], in that order.
 pub type AccessTiming = [u8; 3];
 
+/// What code is run for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A model, which wants to know of contention.
+    Model,
+    /// A live node. Every access takes one cycle, and is masked against speculation. Where memory `is_shared` among
+    /// threads, atomics and fences are the host's own.
+    #[allow(missing_docs)]
+    Node { is_shared: bool },
+}
+
 /// Costs in cycles, on an idle device. An instruction that is not named takes one.
 #[derive(Clone, Debug)]
 pub struct Timing {
@@ -53,6 +64,8 @@ pub struct Timing {
     pub l2_packet: AccessTiming,
     /// Whether slices record the lines that they fetch, for a model of the instruction cache.
     pub record_fetches: bool,
+    /// What the code is run for.
+    pub target: Target,
 }
 
 /// How far from the core a region is.
@@ -112,9 +125,42 @@ impl Site {
 }
 
 impl Timing {
+    /// For a live node: one cycle an instruction, but for divisions.
+    pub fn of_node(is_shared: bool) -> Self {
+        Self {
+            branch_taken: 1,
+            jump: 1,
+            multiply: 1,
+            multiply_high: 1,
+            divide: 1,
+            fence: 1,
+            load_use: 0,
+            jump_register: 0,
+            straddle: 0,
+            line_bytes: 16,
+            l1: [1; 3],
+            l1_amo_bank: 0,
+            remote_l1: [1; 3],
+            l2: [1; 3],
+            l2_packet: [1; 3],
+            record_fetches: false,
+            target: Target::Node { is_shared },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_modelled(&self) -> bool {
+        self.target == Target::Model
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.target == Target::Node { is_shared: true }
+    }
+
     pub(crate) fn charge(&self, class: Class, access: Access) -> Charge {
         let latency = |timing: AccessTiming| meter::cycles(timing[access as usize].into());
         let (meter, port) = match class {
+            _ if !self.is_modelled() => (meter::cycles(1), 0),
             Class::L1 => (latency(self.l1) + meter::L1_ACCESS, 0),
             Class::Registers => (meter::cycles(1), 0),
             Class::RemoteL1 => (latency(self.remote_l1), 0),
@@ -166,7 +212,9 @@ impl Timing {
                 }
             })
             .collect();
-        for (index, first) in instructions.iter().enumerate().filter(|(_, first)| first.access().is_some()) {
+        for (index, first) in
+            instructions.iter().enumerate().filter(|(_, first)| self.is_modelled() && first.access().is_some())
+        {
             let mut following = std::iter::successors(after(index), |&at| after(at)).take(REPEAT_DISTANCE);
             let next_access = following
                 .find(|&at| instructions[at].access().is_some() || instructions[at].writes() & 1 << first.rs1 != 0);

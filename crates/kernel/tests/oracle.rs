@@ -238,3 +238,43 @@ fn generated_code_stops_at_the_first_byte_outside_a_region() {
         }
     }
 }
+
+#[test]
+fn atomics_hold_among_threads_while_their_code_is_compiled_elsewhere() {
+    use fairlane_kernel::{Compiler, Hart, Program, Timing};
+    // lui a0, handler_mem; li a1, 1; amoadd.w zero, a1, (a0); addi a0, a0, 4
+    // 1: lr.w a2, (a0); addi a2, a2, 1; sc.w a3, a2, (a0); bnez a3, 1b; ret
+    let words = [
+        0x2000_0537u32,
+        0x0010_0593,
+        0x00b5_202f,
+        0x0045_0513,
+        0x1005_262f,
+        0x0016_0613,
+        0x18c5_26af,
+        0xfe06_9ae3,
+        0x8067,
+    ];
+    let (code, timing) = (words.map(u32::to_le_bytes).concat(), Timing::of_node(true));
+    let (machine, compiler) = (Machine::timed(&code, Engine::Jit, &timing), Compiler::spawn().unwrap());
+    let run = |memory: fairlane_kernel::Memory| {
+        let kernel = fairlane_kernel::Kernel::from_code(&code).unwrap();
+        let mut program = Program::new(&kernel, &timing, Engine::Jit).compiled_by(compiler.clone());
+        let (memory, mut hart) = (std::rc::Rc::new(memory), Hart::new(&timing, 0, 64, 64, 0).unwrap());
+        let (mut runs, mut compiled_runs) = (0u32, 0);
+        while compiled_runs < 200_000 {
+            let before = program.interpreted_instructions();
+            hart.enter(&memory, Region::Code.start());
+            while program.run(&mut hart, 1000).0 != Stop::Returned {}
+            (runs, compiled_runs) = (runs + 1, compiled_runs + u32::from(program.interpreted_instructions() == before));
+        }
+        runs
+    };
+    let runs: u32 = std::thread::scope(|scope| {
+        let threads = [(); 3].map(|()| (*machine.memory).clone()).map(|memory| scope.spawn(move || run(memory)));
+        threads.map(|thread| thread.join().unwrap()).iter().sum()
+    });
+    let mut counts = [0; 8];
+    machine.memory.read(Some(Region::Handler), 0, &mut counts);
+    assert_eq!(counts[..], [runs.to_le_bytes(); 2].concat());
+}

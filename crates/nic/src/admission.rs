@@ -1,6 +1,6 @@
 //! Decides whether the tenants fit the device, and what each gets of it.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use fairlane_kernel::{Kernel, Sizes};
 use fairlane_scenario::units::Bytes;
@@ -21,7 +21,7 @@ const WORD_BYTES: u64 = 4;
 #[derive(Debug)]
 pub struct Admitted {
     /// Its kernel.
-    pub kernel: Rc<Kernel>,
+    pub kernel: Arc<Kernel>,
     /// That kernel's place in [`Plan::kernels`].
     pub(crate) program: usize,
     pub(crate) entries: [Option<u32>; 3],
@@ -61,7 +61,7 @@ pub struct Plan {
     /// In the scenario's order.
     pub tenants: Vec<Admitted>,
     /// Each binary once, however many tenants run it.
-    pub kernels: Vec<Rc<Kernel>>,
+    pub kernels: Vec<Arc<Kernel>>,
     /// In the order of their first tenants.
     pub shares: Vec<Share>,
     /// What is allowed, but may not be what was meant.
@@ -140,8 +140,8 @@ fn stated(size: &Option<(u64, Place)>) -> Option<(u64, &Place)> {
 }
 
 impl Plan {
-    /// Admits the tenants, given each one's kernel. Those that share a binary must share its `Rc`.
-    pub fn new(scenario: &Scenario, kernels: Vec<Rc<Kernel>>) -> Result<Self> {
+    /// Admits the tenants, given each one's kernel. Those that share a binary must share its `Arc`.
+    pub fn new(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Self> {
         let Scenario { device, tenants, .. } = scenario;
         let mut needs = Vec::with_capacity(tenants.len());
         for (tenant, kernel) in tenants.iter().zip(&kernels) {
@@ -156,9 +156,9 @@ impl Plan {
             .map(|share| share.members.iter().map(|&member| f64::from(tenants[member].weights.compute)).sum())
             .collect();
         let (mut distinct, mut places) = (Vec::new(), FxHashMap::default());
-        let admit = |(index, kernel): (usize, Rc<Kernel>)| {
-            let program = *places.entry(Rc::as_ptr(&kernel)).or_insert_with(|| {
-                distinct.push(Rc::clone(&kernel));
+        let admit = |(index, kernel): (usize, Arc<Kernel>)| {
+            let program = *places.entry(Arc::as_ptr(&kernel)).or_insert_with(|| {
+                distinct.push(Arc::clone(&kernel));
                 distinct.len() - 1
             });
             let (tenant, share) = (&tenants[index], share_of[index]);
@@ -206,7 +206,7 @@ fn check_code_size(tenant: &Tenant, kernel: &Kernel, device_limit: u32) -> Resul
 
 fn divide_memories(
     scenario: &Scenario,
-    kernels: &[Rc<Kernel>],
+    kernels: &[Arc<Kernel>],
     needs: &[memory::Needs],
 ) -> Result<(Vec<u64>, Vec<u64>)> {
     let Scenario { device, tenants, .. } = scenario;

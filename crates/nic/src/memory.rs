@@ -1,17 +1,21 @@
 //! What a tenant's memory starts with, and what is saved of it.
 
 use std::io::{self, Read, Write};
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use fairlane_kernel::layout::{MAX_REGION_BYTES, Region, SCRATCHPADS};
-use fairlane_kernel::{Kernel, Memory};
+use fairlane_kernel::{Backings, Kernel, Memory, huge_pages};
 use fairlane_scenario::units::Bytes;
-use fairlane_scenario::{Error, FilePath, Place, Result, Tenant};
+use fairlane_scenario::{Error, FilePath, Place, Result, Scenario, Tenant};
 
-use crate::Admitted;
 use crate::admission::DEFAULT_L1_BYTES;
+use crate::{Admitted, Plan};
 
 const CHUNK_BYTES: usize = 1 << 16;
+/// The state of this many tenants stays in the host's caches.
+pub(crate) const CACHED_TENANTS: usize = 64;
+/// Huge pages are resident whole, however little of them is used.
+const MAX_HUGE_BYTES: usize = 16 << 20;
 
 /// The least that each memory must hold, in bytes.
 pub(crate) struct Needs {
@@ -80,18 +84,33 @@ fn parts(admitted: &Admitted) -> [Parts; 3] {
     ]
 }
 
-pub(crate) fn create(index: usize, tenant: &Tenant, admitted: &Admitted) -> Result<Rc<Memory>> {
-    let memory = Memory::new(Rc::clone(&admitted.kernel), admitted.sizes, index).map_err(|cause| {
+/// The memories of a simulation's tenants. Many small scratchpads lie together, in huge pages.
+pub(crate) fn create_all(scenario: &Scenario, plan: &Plan) -> Result<Vec<Rc<Memory>>> {
+    let bytes = plan.tenants.iter().map(|admitted| admitted.sizes.scratchpads_bytes()).sum();
+    let is_crowded = plan.tenants.len() > CACHED_TENANTS && bytes <= MAX_HUGE_BYTES;
+    let mut huge = is_crowded.then(|| huge_pages(bytes).ok()).flatten();
+    let tenants = scenario.tenants.iter().zip(&plan.tenants).enumerate().map(|(index, (tenant, admitted))| {
+        let backings = Backings { scratchpads: huge.clone(), host: None };
+        huge.iter_mut().for_each(|(_, offset)| *offset += admitted.sizes.scratchpads_bytes());
+        create_memory(index, tenant, admitted, backings).map(Rc::new)
+    });
+    tenants.collect()
+}
+
+/// The memory of the tenant at `index`, with what it starts with. Host pages that are given keep their contents.
+pub fn create_memory(index: usize, tenant: &Tenant, admitted: &Admitted, backings: Backings) -> Result<Memory> {
+    let memories = if backings.host.is_some() { 2 } else { 3 };
+    let memory = Memory::new(Arc::clone(&admitted.kernel), admitted.sizes, index, backings).map_err(|cause| {
         Error::new(format!("cannot map the memory of tenant \"{}\": {cause}", tenant.name.escape_debug()))
             .remedy("lower its `memory`, or raise this machine's limit on address space")
             .of_machine()
     })?;
-    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)) {
+    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)).take(memories) {
         file.iter().try_for_each(|file| load(&memory, file, &parts).map_err(unreadable(file)))?;
     }
     let params: Vec<_> = tenant.params.iter().flat_map(|word| word.to_le_bytes()).collect();
     memory.write(Some(Region::Handler), 0, &params);
-    Ok(Rc::new(memory))
+    Ok(memory)
 }
 
 /// A file that fits one region goes into each. A longer one, as was saved from all, goes through them in turn.
@@ -115,14 +134,15 @@ fn load(memory: &Memory, file: &FilePath, (regions, bytes): &Parts) -> io::Resul
 pub struct MemoryImage {
     /// Where it goes.
     pub file: FilePath,
-    memory: Rc<Memory>,
+    memory: Memory,
     parts: Parts,
 }
 
 impl MemoryImage {
-    pub(crate) fn all(tenant: &Tenant, admitted: &Admitted, memory: &Rc<Memory>) -> Vec<Self> {
+    /// Those of one tenant.
+    pub fn all(tenant: &Tenant, admitted: &Admitted, memory: &Memory) -> Vec<Self> {
         let files = tenant.save.each().into_iter().zip(parts(admitted));
-        files.filter_map(|(file, parts)| Some(Self { file: file.clone()?, memory: Rc::clone(memory), parts })).collect()
+        files.filter_map(|(file, parts)| Some(Self { file: file.clone()?, memory: memory.clone(), parts })).collect()
     }
 
     /// Writes all of it: for L1, the four scratchpads in turn.

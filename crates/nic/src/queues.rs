@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use fairlane_kernel::prefetch;
 use fairlane_scenario::Scenario;
 use fairlane_sched::{Capacity, ComputePolicy, Share};
 
@@ -81,6 +82,7 @@ impl Queues {
         let behind = |job: &Job| (self.pushed as u32).wrapping_sub(job.order);
         let next = (queue.is_ready())
             .then(|| if self.needs_order { self.pushed - u64::from(behind(&queue.jobs[0])) } else { 0 });
+        queue.jobs.get(1).into_iter().for_each(|job| prefetch(job, 1));
         self.ready -= usize::from(next.is_none());
         (job, self.shares.dispatch(tenant, next, now), queue.jobs.is_empty())
     }

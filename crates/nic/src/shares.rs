@@ -140,7 +140,7 @@ impl Shares {
     }
 
     /// The job is over. It is charged one amount among the shares, and one within its group.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, turns: Turns, [share_cycles, member_cycles]: [u64; 2], now: u64) {
         self.scheduler.finish(turns.share, share_cycles, now);
         if let Owner::Group(group) = &mut self.owners[turns.share.queue()] {

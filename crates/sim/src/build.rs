@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fairlane_kernel::layout::SCRATCHPADS;
-use fairlane_kernel::{Engine as KernelEngine, Hart, Timing};
+use fairlane_kernel::{Engine as KernelEngine, Hart, Target, Timing};
 use fairlane_nic::{Nic, Outputs, Plan, Run};
 use fairlane_scenario::{Device, Error, FragmentIn, Result, Scenario, Weights};
 use fairlane_sched::Fragmenter;
@@ -37,6 +37,7 @@ fn timing(device: &Device, record_fetches: bool) -> Timing {
         l2: device.l2,
         l2_packet: device.l2_packet,
         record_fetches,
+        target: Target::Model,
     }
 }
 

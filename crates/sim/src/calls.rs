@@ -1,10 +1,18 @@
 //! How long kernel calls take.
 
-use fairlane_nic::{Effect, Stall, Violation};
+use fairlane_nic::{Effect, Stall, Transfer, Violation};
 
 use crate::chip::Chip;
 use crate::io::stall_of;
 use crate::slot::{Next, Slot};
+
+#[inline(always)]
+fn begin(slot: &mut Slot, transfer: Transfer) -> bool {
+    slot.enter_call(stall_of(transfer.route));
+    (slot.transfer, slot.handle, slot.next) = (transfer, slot.handle.wrapping_add(1), Next::Issue);
+    slot.run.hart.set_result(slot.handle);
+    true
+}
 
 impl Chip<'_> {
     /// Makes the call that the slot has stopped at. Says whether it has left a transfer to be issued.
@@ -12,12 +20,8 @@ impl Chip<'_> {
     pub(crate) fn call(&mut self, slot: &mut Slot) -> Result<bool, Violation> {
         let (effect, calls) = (self.nic.call(&mut slot.run)?, &self.device.calls);
         match effect {
-            Effect::Transfer(transfer) => {
-                slot.enter_call(stall_of(transfer.route));
-                (slot.transfer, slot.handle, slot.next) = (transfer, slot.handle.wrapping_add(1), Next::Issue);
-                slot.run.hart.set_result(slot.handle);
-                return Ok(true);
-            }
+            Effect::Transfer(route, bytes) => return Ok(begin(slot, Transfer::whole(route, bytes))),
+            Effect::Packets(bytes) => return Ok(begin(slot, Transfer::packets(bytes, self.device.mtu))),
             Effect::Wait(handle) => {
                 if !self.wait(slot, handle) {
                     return Ok(false);

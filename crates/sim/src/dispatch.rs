@@ -32,6 +32,7 @@ impl Sim<'_> {
         let cluster = &mut self.chip.clusters[cluster];
         if cluster.idle_cores == 0 {
             cluster.waiting.push_back(index);
+            self.chip.nic.prepare(&self.slots[index].run.job, self.slots[index].cluster);
         } else {
             let core = cluster.first_core + cluster.idle_cores.trailing_zeros() as usize;
             self.start(index, core);

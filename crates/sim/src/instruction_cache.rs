@@ -32,14 +32,21 @@ impl InstructionCache {
     /// Looks up and clears the marks in `fetched`, which are for a program's `lines`. Gives the number of misses.
     #[inline(always)]
     pub(crate) fn fetch(&mut self, lines: &Range<usize>, fetched: &mut [u8]) -> u32 {
-        // Most kernels are one group, and hit.
+        // Most kernels are one group, and hit. Only absent lines' marks are read, one by one: a wide load would have
+        // to wait for the narrow stores that have just made them.
         if lines.len() <= GROUP
             && let (Some(marks), Some(resident)) =
-                (fetched.first_chunk_mut(), self.resident[lines.start..].first_chunk())
-            && u64::from_le_bytes(*marks) & !u64::from_le_bytes(*resident) == 0
+                (fetched.first_chunk_mut::<GROUP>(), self.resident[lines.start..].first_chunk())
         {
-            *marks = [0; GROUP];
-            return 0;
+            let own = 0x0101_0101_0101_0101u64.unbounded_shr(8 * (GROUP - lines.len()) as u32);
+            let mut absent = own & !u64::from_le_bytes(*resident);
+            while absent != 0 && marks[absent.trailing_zeros() as usize / 8] == 0 {
+                absent &= absent - 1;
+            }
+            if absent == 0 {
+                *marks = [0; GROUP];
+                return 0;
+            }
         }
         self.fetch_groups(lines, fetched)
     }

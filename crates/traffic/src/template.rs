@@ -1,6 +1,6 @@
 //! The bytes of a generated source's packets, made from a packet's number when they are needed.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use fairlane_scenario::{Error, Generated, Payload, Place, Result, Tenant, View};
 
@@ -47,7 +47,7 @@ pub(crate) struct Template {
     header_sum: u32,
     key: u64,
     payload: Payload,
-    noise: Rc<Noise>,
+    noise: Arc<Noise>,
     message_packets: Option<u64>,
     pub(crate) link: Vec<u8>,
     flow_space: Box<(RuleSet, Point)>,
@@ -60,7 +60,7 @@ impl Template {
         (nth, key): (usize, u64),
         tenant: &Tenant,
         matcher: &Matcher,
-        noise: &Rc<Noise>,
+        noise: &Arc<Noise>,
     ) -> Result<Self> {
         let anything = [RuleSet::everything()];
         let sets = Some(matcher.sets(generated.tenant)).filter(|sets| !sets.is_empty()).unwrap_or(&anything);
@@ -105,7 +105,7 @@ impl Template {
             header_sum: checksum::sum(&headers[..20]) as u32,
             key,
             payload: generated.payload.clone(),
-            noise: Rc::clone(noise),
+            noise: Arc::clone(noise),
             message_packets: generated.message_packets,
             link,
             flow_space: Box::new((set, first)),

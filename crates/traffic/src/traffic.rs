@@ -1,7 +1,7 @@
 //! All of a scenario's sources, as one sequence of packets on the link.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use fairlane_scenario::units::{Rate, Time};
 use fairlane_scenario::{Error, Result, Scenario, Size, SourceKind, View};
@@ -69,6 +69,19 @@ enum Origin {
     },
 }
 
+/// A queue of streams. It seldom has more than one, which is kept where no pointer has to be followed to it.
+#[derive(Clone, Default)]
+struct Held {
+    first: Option<usize>,
+    others: VecDeque<usize>,
+}
+
+impl Held {
+    fn push(&mut self, stream: usize) {
+        if self.first.is_none() { self.first = Some(stream) } else { self.others.push_back(stream) }
+    }
+}
+
 /// The packets of a run.
 pub struct Traffic {
     streams: Vec<Stream>,
@@ -81,14 +94,14 @@ pub struct Traffic {
     backlogs: Vec<Backlog>,
     spill: Spill,
     /// Streams that are held, by the buffer that they wait for.
-    held: Vec<VecDeque<usize>>,
+    held: Vec<Held>,
 }
 
 impl Traffic {
     /// Checks the rules, and opens the sources.
     pub fn new(scenario: &Scenario) -> Result<Self> {
         let Scenario { device, tenants, sources, .. } = scenario;
-        let (matcher, noise) = (Matcher::new(tenants)?, Rc::new(Noise::new(scenario.seed, device.mtu)));
+        let (matcher, noise) = (Matcher::new(tenants)?, Arc::new(Noise::new(scenario.seed, device.mtu)));
         let mut origins = Vec::with_capacity(sources.len());
         for (index, source) in sources.iter().enumerate() {
             let seed = mix(mix(scenario.seed).wrapping_add(index as u64 + 1));
@@ -138,7 +151,7 @@ impl Traffic {
             presence: tenants.iter().map(|tenant| tenant.join.0..end(tenant.leave)).collect(),
             backlogs: tenants.iter().map(|_| Backlog::default()).collect(),
             spill: Spill::default(),
-            held: vec![VecDeque::new(); tenants.len()],
+            held: vec![Held::default(); tenants.len()],
         };
         (0..sources.len()).try_for_each(|source| traffic.advance(source))?;
         Ok(traffic)
@@ -191,7 +204,7 @@ impl Traffic {
     pub fn hold(&mut self, offer: Offer, buffer: usize) -> Result<()> {
         self.link.carry(None);
         let Some(backlog) = self.backlog_for(&offer) else {
-            self.held[buffer].push_back(offer.stream);
+            self.held[buffer].push(offer.stream);
             return Ok(());
         };
         let (due, packet) = self.streams[offer.stream].head.expect("it was offered");
@@ -200,7 +213,7 @@ impl Traffic {
         }
         if self.streams[backlog].head.is_none() {
             self.streams[backlog].head = Some((due, packet));
-            self.held[buffer].push_back(backlog);
+            self.held[buffer].push(backlog);
         } else {
             self.backlogs[backlog - self.origins.len()]
                 .push(due, packet, &mut self.frames, &mut self.spill)
@@ -223,9 +236,9 @@ impl Traffic {
     /// Lets the packet that has waited longest for `buffer` come again from `now`, if it `fits`.
     #[inline]
     pub fn resume(&mut self, buffer: usize, now: impl FnOnce() -> u64, fits: impl FnOnce(&Packet) -> bool) {
-        let first = self.held[buffer].front().and_then(|&stream| Some((stream, self.streams[stream].head?)));
+        let first = self.held[buffer].first.and_then(|stream| Some((stream, self.streams[stream].head?)));
         let Some((stream, (due, _))) = first.filter(|(_, (_, packet))| fits(packet)) else { return };
-        self.held[buffer].pop_front();
+        self.held[buffer].first = self.held[buffer].others.pop_front();
         self.link.offer(stream, due, now());
     }
 
@@ -271,6 +284,20 @@ impl Traffic {
         let tenant = replay
             .steer(&played.flow, |flow| self.matcher.classify(flow, |tenant| self.presence[tenant].contains(&due)));
         Ok(Some((due, Packet::new(played.frame, played.size, index, tenant))))
+    }
+
+    /// Where the state lies that making `packet`, and then resuming its source, will read; and how many bytes.
+    #[inline]
+    pub fn state_of(&self, packet: &Packet) -> [(*const u8, usize); 3] {
+        fn place<T>(items: &[T], index: usize) -> (*const u8, usize) {
+            (items.as_ptr().wrapping_add(index).cast(), size_of::<T>())
+        }
+        let source = packet.source();
+        [
+            place(&self.origins, source),
+            place(&self.streams, source),
+            place(&self.held, packet.tenant.saturating_sub(1).into()),
+        ]
     }
 
     /// The length of `packet` from the start of `view`.

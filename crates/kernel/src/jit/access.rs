@@ -52,7 +52,8 @@ fn class_of(window: u8) -> Class {
 }
 
 pub(super) fn may_use_port(code: &Code, history: &History, index: usize) -> bool {
-    code.sites[index].instruction.access().is_some()
+    code.timing.is_modelled()
+        && code.sites[index].instruction.access().is_some()
         && !matches!(history.seen[index], Seen::Window(window) if class_of(window) != Class::L2)
 }
 
@@ -64,6 +65,10 @@ impl Translator<'_> {
             Some(reach) => self.locate_in(reach, index, base, path),
             None => (self.locate_anywhere(index, base, path), 0),
         };
+        if instruction.is_atomic() && self.code.timing.is_shared() {
+            let pointer = self.builder.ins().iadd_imm_s(pointer, i64::from(offset));
+            return self.shared_atomic(instruction.op, base, operand, pointer);
+        }
         let ins = self.builder.ins();
         let old = match instruction.op {
             Op::Load(Width::Byte) => return ins.sload8(I32, GUEST, pointer, offset),
@@ -80,28 +85,67 @@ impl Translator<'_> {
             }
             _ => ins.load(I32, GUEST, pointer, offset),
         };
-        let reservation = [offset_of!(Hart, reserved_address), offset_of!(Hart, reserved_value)];
         let (new, result) = match instruction.op {
             Op::Amo(op) => (arithmetic::amo(&mut self.builder, op, old, operand), old),
-            Op::LoadReserved => {
-                self.set_field(reservation[0], base);
-                self.set_field(reservation[1], old);
-                return old;
-            }
+            Op::LoadReserved => return self.reserve(base, old),
             Op::StoreConditional => {
-                let [address, value] =
-                    reservation.map(|field| self.builder.ins().load(I32, STATE, self.hart, field as i32));
-                let (moved, changed) = (self.builder.ins().bxor(address, base), self.builder.ins().bxor(value, old));
-                let lost = self.builder.ins().bor(moved, changed);
-                let failed = self.builder.ins().icmp_imm_u(IntCC::NotEqual, lost, 0);
-                let none = self.constant(NO_RESERVATION);
-                self.set_field(reservation[0], none);
+                let (moved, reserved) = self.take_reservation(base);
+                let failed = self.has_failed(moved, reserved, old);
                 (self.builder.ins().select(failed, old, operand), self.builder.ins().uextend(I32, failed))
             }
             _ => return old,
         };
         self.builder.ins().store(GUEST, new, pointer, offset);
         result
+    }
+
+    /// An atomic on memory that other threads use.
+    fn shared_atomic(&mut self, op: Op, address: Value, operand: Value, pointer: Value) -> Value {
+        match op {
+            Op::Amo(op) => self.builder.ins().atomic_rmw(I32, GUEST, arithmetic::host_amo(op), pointer, operand),
+            Op::LoadReserved => {
+                let value = self.builder.ins().atomic_load(I32, GUEST, pointer);
+                self.reserve(address, value)
+            }
+            _ => {
+                // At another address, it exchanges the reserved value for itself.
+                let (moved, reserved) = self.take_reservation(address);
+                let new = self.builder.ins().select(moved, reserved, operand);
+                let old = self.builder.ins().atomic_cas(GUEST, pointer, reserved, new);
+                let failed = self.has_failed(moved, reserved, old);
+                self.builder.ins().uextend(I32, failed)
+            }
+        }
+    }
+
+    fn reserve(&mut self, address: Value, value: Value) -> Value {
+        self.set_field(offset_of!(Hart, reserved_address), address);
+        self.set_field(offset_of!(Hart, reserved_value), value);
+        value
+    }
+
+    /// Ends the reservation. Gives what is not zero unless it was for `address`, and its value.
+    fn take_reservation(&mut self, address: Value) -> (Value, Value) {
+        let fields = [offset_of!(Hart, reserved_address), offset_of!(Hart, reserved_value)];
+        let [reserved, value] = fields.map(|field| self.builder.ins().load(I32, STATE, self.hart, field as i32));
+        let none = self.constant(NO_RESERVATION);
+        self.set_field(fields[0], none);
+        (self.builder.ins().bxor(reserved, address), value)
+    }
+
+    fn has_failed(&mut self, moved: Value, reserved: Value, old: Value) -> Value {
+        let changed = self.builder.ins().bxor(reserved, old);
+        let lost = self.builder.ins().bor(moved, changed);
+        self.builder.ins().icmp_imm_u(IntCC::NotEqual, lost, 0)
+    }
+
+    /// On a live node, makes `pointer` null while a check that will fail is still being guessed at.
+    fn mask(&mut self, mut pointer: Value, checks: &[Value]) -> Value {
+        for &holds in checks.iter().filter(|_| !self.code.timing.is_modelled()) {
+            let null = self.builder.ins().iconst(I64, 0);
+            pointer = self.builder.ins().select_spectre_guard(holds, pointer, null);
+        }
+        pointer
     }
 
     /// The host address, as a pointer and an offset, of an access that has always been in `window`. Its cost is
@@ -173,11 +217,12 @@ impl Translator<'_> {
         self.jump_unless(&inside, otherwise);
         let host = self.builder.ins().load(I64, STATE, self.hart, field(window, offset_of!(Window, host)));
         let offset = self.builder.ins().uextend(I64, offsets[0]);
-        Checked { reach, pointer: self.builder.ins().iadd(host, offset) }
+        let pointer = self.builder.ins().iadd(host, offset);
+        Checked { reach, pointer: self.mask(pointer, &inside) }
     }
 
-    /// The host address of an access that may be anywhere, and misaligned: looks up its window and its cost.
-    fn locate_anywhere(&mut self, index: usize, base: Value, path: &Path) -> Value {
+    /// The host address of an access that may be anywhere, and misaligned: looks up its window.
+    fn locate_anywhere(&mut self, index: usize, base: Value, path: &mut Path) -> Value {
         let site = self.code.sites[index];
         let (access, width) = site.instruction.access().expect("it is an access");
         let address = self.builder.ins().iadd_imm_s(base, i64::from(site.instruction.imm));
@@ -189,12 +234,26 @@ impl Translator<'_> {
         let limit = if access == Access::Load { offset_of!(Window, units) } else { offset_of!(Window, writable_bytes) };
         let limit = self.builder.ins().uload32(STATE, window, field(0, limit));
         let mut allowed = vec![self.builder.ins().icmp(IntCC::UnsignedLessThanOrEqual, end, limit)];
-        let in_word = self.builder.ins().band_imm_u(address, 3);
         if site.instruction.is_atomic() {
+            let in_word = self.builder.ins().band_imm_u(address, 3);
             allowed.push(self.builder.ins().icmp_imm_u(IntCC::Equal, in_word, 0));
         }
         self.or_exit(Code::pc(index), Exit::Interpret, path, |this, out| this.jump_unless(&allowed, out));
+        if self.code.timing.is_modelled() {
+            self.charge_anywhere(index, address, window);
+        } else {
+            path.meter += meter::cycles(1);
+        }
+        let host = self.builder.ins().load(I64, STATE, window, field(0, offset_of!(Window, host)));
+        let pointer = self.builder.ins().iadd(host, offset);
+        self.mask(pointer, &allowed[..1])
+    }
 
+    /// Looks up the cost of the access at `index`, which is allowed.
+    fn charge_anywhere(&mut self, index: usize, address: Value, window: Value) {
+        let site = self.code.sites[index];
+        let (access, width) = site.instruction.access().expect("it is an access");
+        let in_word = self.builder.ins().band_imm_u(address, 3);
         let class = self.builder.ins().uload8(I64, STATE, window, field(0, offset_of!(Window, class)));
         let charges = self.element(class, size_of::<[Charge; 4]>());
         let charge = offset_of!(Hart, charges) + access as usize * size_of::<Charge>();
@@ -218,8 +277,6 @@ impl Translator<'_> {
             self.add_to(self.meter, stall);
             self.hold_bank(address, first_bank, cycles);
         }
-        let host = self.builder.ins().load(I64, STATE, window, field(0, offset_of!(Window, host)));
-        self.builder.ins().iadd(host, offset)
     }
 
     fn hold_bank(&mut self, address: Value, first_bank: Value, cycles: Value) {

@@ -1,7 +1,7 @@
 //! Arithmetic in Cranelift's IR.
 
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC};
+use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, Value, condcodes::IntCC};
 use cranelift_frontend::FunctionBuilder;
 
 use crate::isa::{Alu, Amo};
@@ -82,5 +82,20 @@ pub(super) fn amo(builder: &mut FunctionBuilder, op: Amo, old: Value, operand: V
         Amo::Max => builder.ins().smax(old, operand),
         Amo::Minu => builder.ins().umin(old, operand),
         Amo::Maxu => builder.ins().umax(old, operand),
+    }
+}
+
+/// The host's own atomic for `op`.
+pub(super) fn host_amo(op: Amo) -> AtomicRmwOp {
+    match op {
+        Amo::Swap => AtomicRmwOp::Xchg,
+        Amo::Add => AtomicRmwOp::Add,
+        Amo::Xor => AtomicRmwOp::Xor,
+        Amo::And => AtomicRmwOp::And,
+        Amo::Or => AtomicRmwOp::Or,
+        Amo::Min => AtomicRmwOp::Smin,
+        Amo::Max => AtomicRmwOp::Smax,
+        Amo::Minu => AtomicRmwOp::Umin,
+        Amo::Maxu => AtomicRmwOp::Umax,
     }
 }

@@ -213,6 +213,10 @@ impl Translator<'_> {
                 arithmetic::alu(&mut self.builder, op, a, b)
             }
             Op::Jalr => return self.indirect_jump(index, a, path),
+            Op::Fence if self.code.timing.is_shared() => {
+                self.builder.ins().fence();
+                self.constant(0)
+            }
             Op::Jal | Op::Branch(_) | Op::Fence | Op::Ecall => self.constant(Code::pc(next)),
             Op::Illegal => unreachable!("it has never been seen to run"),
             _ => self.access(index, a, b, path),

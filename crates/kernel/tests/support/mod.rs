@@ -1,10 +1,10 @@
 //! Runs one piece of code under two engines in step. The fuzz targets use this too.
 #![allow(dead_code)]
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use fairlane_kernel::layout::Region;
-use fairlane_kernel::{Cause, Engine, Hart, Kernel, Memory, Program, Sizes, Stop, Timing};
+use fairlane_kernel::{Cause, Engine, Hart, Kernel, Memory, Program, Sizes, Stop, Target, Timing};
 
 pub const HANDLER_BYTES: u32 = 4099;
 pub const SCRATCHPAD_BYTES: u32 = 4096;
@@ -27,6 +27,7 @@ pub fn timing() -> Timing {
         l2: [20, 21, 26],
         l2_packet: [17, 18, 19],
         record_fetches: true,
+        target: Target::Model,
     }
 }
 
@@ -39,12 +40,16 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(code: &[u8], engine: Engine) -> Self {
-        let kernel = Rc::new(Kernel::from_code(code).unwrap());
+        Self::timed(code, engine, &timing())
+    }
+
+    pub fn timed(code: &[u8], engine: Engine, timing: &Timing) -> Self {
+        let kernel = Arc::new(Kernel::from_code(code).unwrap());
         let sizes = Sizes { scratchpad: SCRATCHPAD_BYTES, handler: HANDLER_BYTES, host: 0 };
         Self {
-            program: Program::new(&kernel, &timing(), engine),
-            memory: Rc::new(Memory::new(kernel, sizes, 0).unwrap()),
-            harts: [0, 1].map(|cluster| Hart::new(&timing(), cluster, 1024, 4096, 0).unwrap()),
+            program: Program::new(&kernel, timing, engine),
+            memory: Rc::new(Memory::new(kernel, sizes, 0, Default::default()).unwrap()),
+            harts: [0, 1].map(|cluster| Hart::new(timing, cluster, 1024, 4096, 0).unwrap()),
         }
     }
 
@@ -71,7 +76,10 @@ pub struct Coverage {
 
 /// Runs `code` on each packet, and panics at the first difference between generated code and the interpreter.
 pub fn compare_engines(code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> Coverage {
-    let [mut oracle, mut jit] = [Engine::Interpreter, Engine::EagerJit].map(|engine| Machine::new(code, engine));
+    // Half of all programs run as on a live node.
+    let timing = [timing(), Timing::of_node(false), timing(), Timing::of_node(true)][code.len() / 2 % 4].clone();
+    let [mut oracle, mut jit] =
+        [Engine::Interpreter, Engine::EagerJit].map(|engine| Machine::timed(code, engine, &timing));
     let mut coverage = Coverage::default();
     for (number, packet) in packets.iter().enumerate() {
         let hart = number / 3 % 2;
@@ -92,7 +100,7 @@ pub fn compare_engines(code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> 
             assert_eq!(actual.fetched_lines()[..lines], expected.fetched_lines()[..lines]);
             actual.fetched_lines()[..lines].fill(0);
             expected.fetched_lines()[..lines].fill(0);
-            coverage.instructions += u64::from(usage.instructions);
+            coverage.instructions += usage.instructions;
             if matches!(stop, Stop::Returned | Stop::Faulted) {
                 let fault = |hart: &Hart| (stop == Stop::Faulted).then(|| hart.fault());
                 assert_eq!(fault(actual), fault(expected));

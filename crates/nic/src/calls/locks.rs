@@ -25,16 +25,12 @@ pub(crate) struct Locks {
 }
 
 /// Changes a word, and gives what it was.
-fn update(hart: &mut Hart, address: u32, change: impl FnOnce(u32) -> u32) -> Result<u32, Violation> {
+fn update(hart: &mut Hart, address: u32, change: impl Fn(u32) -> u32) -> Result<u32, Violation> {
     if !address.is_multiple_of(4) {
         return Err(Violation::Instruction(Cause::Misaligned { address }));
     }
     let denied = || Violation::Range { call: "a lock", kind: EventKind::MemoryFault, address, bytes: 4 };
-    let mut word = [0; 4];
-    hart.read(address, &mut word).ok_or_else(denied)?;
-    let old = u32::from_le_bytes(word);
-    hart.write(address, &change(old).to_le_bytes()).ok_or_else(denied)?;
-    Ok(old)
+    hart.update(address, change).ok_or_else(denied)
 }
 
 impl Locks {

@@ -85,8 +85,10 @@ impl Call {
 /// What is left of a call for the device to do.
 #[derive(Clone, Copy, Debug)]
 pub enum Effect {
-    /// Start a command, and give its handle as the result.
-    Transfer(Transfer),
+    /// Start a command for so many bytes, and give its handle as the result.
+    Transfer(Route, u32),
+    /// Likewise, to the wire, in packets of the MTU.
+    Packets(u32),
     /// Stall until this command has ended.
     Wait(u32),
     /// Give 1 as the result if this command has ended.
@@ -141,9 +143,9 @@ impl Nic<'_> {
                 hart.copy(from, to, bytes).ok_or_else(|| out_of_range("spin_dma", culprit, bytes))?;
                 (Route::Local, bytes)
             }
-            Call::Send { address, bytes } => return self.send(run, address, bytes).map(Effect::Transfer),
+            Call::Send { address, bytes } => (Route::Egress, self.send(run, address, bytes)?),
             Call::RdmaPut { address, bytes, destination } => {
-                return self.put(run, address, bytes, destination).map(Effect::Transfer);
+                return Ok(Effect::Packets(self.put(run, address, bytes, destination)?));
             }
             Call::Wait { command } => return Ok(Effect::Wait(command)),
             Call::Test { command } => return Ok(Effect::Test(command)),
@@ -158,6 +160,6 @@ impl Nic<'_> {
             }
             Call::Unknown { number } => return Err(Violation::UnknownCall(number)),
         };
-        Ok(Effect::Transfer(Transfer::dma(route, bytes)))
+        Ok(Effect::Transfer(route, bytes))
     }
 }

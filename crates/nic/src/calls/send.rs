@@ -5,7 +5,7 @@ use fairlane_kernel::layout::Region;
 use fairlane_scenario::{SendFrom, View};
 use fairlane_traffic::{Flow, Headers, pspin};
 
-use super::{Transfer, out_of_range};
+use super::out_of_range;
 use crate::{Nic, Run, Violation};
 
 /// Headers are looked for in this many bytes.
@@ -76,7 +76,8 @@ impl Run {
 }
 
 impl Nic<'_> {
-    pub(super) fn send(&mut self, run: &mut Run, address: u32, bytes: u32) -> Result<Transfer, Violation> {
+    /// Gives the bytes that the link will carry.
+    pub(super) fn send(&mut self, run: &mut Run, address: u32, bytes: u32) -> Result<u32, Violation> {
         let denied = || out_of_range("spin_send_packet", address, bytes);
         if run.hart.readable_bytes(address) < bytes {
             return Err(denied());
@@ -85,7 +86,7 @@ impl Nic<'_> {
         if bytes > mtu.saturating_sub(run.hidden_bytes).max(run.hart.len(Region::Packet)) {
             return Err(Violation::TooLong { bytes, mtu });
         } else if bytes == 0 {
-            return Ok(Transfer::packets(0, 0));
+            return Ok(0);
         }
         let tenant = &self.tenants[run.job.tenant()];
         if tenant.send_from == SendFrom::Own {
@@ -104,7 +105,7 @@ impl Nic<'_> {
             }
             run.sent.push_back(Sent::Frame(frame));
         }
-        Ok(Transfer::packets(bytes + run.hidden_bytes, u32::MAX))
+        Ok(bytes + run.hidden_bytes)
     }
 
     /// A tenant may answer its packet or pass it on, and may send what replies would bring back to it. Bytes that
@@ -144,18 +145,12 @@ impl Nic<'_> {
         header
     }
 
-    pub(super) fn put(
-        &mut self,
-        run: &mut Run,
-        address: u32,
-        bytes: u32,
-        destination: u32,
-    ) -> Result<Transfer, Violation> {
+    pub(super) fn put(&mut self, run: &mut Run, address: u32, bytes: u32, destination: u32) -> Result<u32, Violation> {
         let mtu = self.scenario.device.mtu;
         let put = Put::new(&run.hart, address, bytes, destination, mtu)?;
         if self.captures_egress() && !put.is_done() {
             run.sent.push_back(Sent::Put(self.reply_header(run), put));
         }
-        Ok(Transfer::packets(bytes + bytes.div_ceil(put.room_bytes) * PUT_HEADER_BYTES, mtu))
+        Ok(bytes + bytes.div_ceil(put.room_bytes) * PUT_HEADER_BYTES)
     }
 }

@@ -4,6 +4,7 @@ use fairlane_sched::Fragmenter;
 
 /// Where a transfer goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u32)]
 pub enum Route {
     /// To the wire.
     #[default]
@@ -29,15 +30,16 @@ pub struct Transfer {
 }
 
 impl Transfer {
+    /// One DMA, or one packet.
     #[inline]
-    pub(crate) fn dma(route: Route, bytes: u32) -> Self {
+    pub fn whole(route: Route, bytes: u32) -> Self {
         Self { route, left_bytes: bytes, packet_bytes: bytes, packet_left_bytes: bytes }
     }
 
     /// All packets but the last have `packet_bytes`.
     #[inline]
-    pub(crate) fn packets(bytes: u32, packet_bytes: u32) -> Self {
-        Self { left_bytes: bytes, ..Self::dma(Route::Egress, packet_bytes.min(bytes)) }
+    pub fn packets(bytes: u32, packet_bytes: u32) -> Self {
+        Self { left_bytes: bytes, ..Self::whole(Route::Egress, packet_bytes.min(bytes)) }
     }
 
     /// Whether nothing is left.
@@ -65,7 +67,7 @@ impl Transfer {
 
     /// Gives up what is left.
     pub fn cancel(&mut self) {
-        *self = Self::dma(self.route, 0);
+        *self = Self::whole(self.route, 0);
     }
 
     /// Takes its next piece away, as a transfer of its own.

@@ -115,7 +115,10 @@ impl<'a> Nic<'a> {
         let (clock, count) = (Clock::new(scenario.device.clock), plan.tenants.len());
         let is_shared = scenario.policy.buffers == Buffers::Shared;
         let (mut tenants, mut timers) = (Vec::with_capacity(count), BinaryHeap::new());
-        for (index, (tenant, admitted)) in scenario.tenants.iter().zip(&plan.tenants).enumerate() {
+        let memories = memory::create_all(scenario, plan)?;
+        for (index, ((tenant, admitted), memory)) in
+            scenario.tenants.iter().zip(&plan.tenants).zip(memories).enumerate()
+        {
             let [has_header, has_completion] =
                 [Handler::Header, Handler::Completion].map(|handler| admitted.entries[handler as usize].is_some());
             let messages =
@@ -132,7 +135,7 @@ impl<'a> Nic<'a> {
                 view: tenant.view,
                 send_from: tenant.send_from,
                 has_timer: false,
-                memory: memory::create(index, tenant, admitted)?,
+                memory,
                 cycle_limit: tenant.cycle_limit,
                 cycles_left: tenant.total_cycle_limit.unwrap_or(u64::MAX),
                 sizes: admitted.sizes,

@@ -1,12 +1,14 @@
 //! A job's way through the cores, as its device reports it.
 
-use fairlane_kernel::{Stop, Usage};
+use fairlane_kernel::{Stop, Usage, prefetch};
 use fairlane_sched::{ComputePolicy, FAIR_TOLERANCE_CYCLES};
 
 use super::Nic;
+use crate::ledger::Account;
+use crate::memory::CACHED_TENANTS;
 use crate::messages::Handled;
 use crate::run::Task;
-use crate::{Resource, Run, Stall, Ticket, Violation};
+use crate::{Job, Resource, Run, Stall, Ticket, Violation};
 
 /// A tenant that meets its cycle limit borrows no idle core for this many times as long.
 const CONFINED_LIMITS: u64 = 16;
@@ -37,6 +39,21 @@ impl Nic<'_> {
             self.ledger.accounts[job.tenant()].set_waiting(Resource::Compute, false, now);
         }
         Ticket { job, turns }
+    }
+
+    /// The job will soon start in `cluster`. With many tenants, what it needs will have left the host's cache.
+    #[inline(always)]
+    pub fn prepare(&self, job: &Job, cluster: usize) {
+        if self.tenants.len() > CACHED_TENANTS {
+            self.prefetch(job, cluster);
+        }
+    }
+
+    #[inline(never)]
+    fn prefetch(&self, job: &Job, cluster: usize) {
+        prefetch(&self.ledger.accounts[job.tenant()], size_of::<Account>());
+        self.traffic.state_of(&job.packet).into_iter().for_each(|(start, bytes)| prefetch(start, bytes));
+        self.tenants[job.tenant()].memory.prefetch(cluster, job.packet.size);
     }
 
     /// The job holds a core from `at` on. Loads its packet, from L1 bank `first_bank` on, and gives the cycles that
@@ -79,7 +96,7 @@ impl Nic<'_> {
                 program.trace(&mut run.hart, budget_cycles, |executed| profiles[tenant].execute(executed))
             }
         };
-        self.ledger.accounts[tenant].instructions += u64::from(usage.instructions);
+        self.ledger.accounts[tenant].instructions += usage.instructions;
         (stop, usage)
     }
 

@@ -199,12 +199,11 @@ impl CoreScheduler for Fair {
     #[inline]
     fn dispatch(&mut self, index: usize, next: Option<u64>, now: u64) -> Turn {
         let queue = &mut self.queues[index];
-        let turn =
-            Turn { estimate_cycles: queue.estimate_cycles, from_floor: queue.is_under_floor(), ..Turn::of(index) };
-        if !turn.from_floor {
+        let turn = Turn::estimated(index, queue.estimate_cycles, queue.is_under_floor());
+        if !turn.is_from_floor() {
             self.virtual_now = self.virtual_now.max(queue.service(now));
         }
-        queue.pledged_cycles += u64::from(turn.estimate_cycles);
+        queue.pledged_cycles += turn.estimate_cycles();
         queue.dispatched += 1;
         if next.is_some() {
             self.reorder(index, now);
@@ -232,11 +231,11 @@ impl CoreScheduler for Fair {
         queue.running -= 1;
         queue.dispatched -= 1;
         queue.started_sum = queue.started_sum.wrapping_sub(turn.started);
-        queue.pledged_cycles -= u64::from(turn.estimate_cycles);
+        queue.pledged_cycles -= turn.estimate_cycles();
         queue.estimate_cycles = cost_cycles.clamp(1, TOLERANCE_CYCLES) as u32;
         // What a floor gives beyond the weighted share must not pile up as a debt.
         let ceiling =
-            self.virtual_now + if turn.from_floor { queue.virtual_time(4 * TOLERANCE_CYCLES) } else { REWIND };
+            self.virtual_now + if turn.is_from_floor() { queue.virtual_time(4 * TOLERANCE_CYCLES) } else { REWIND };
         queue.clock = (queue.clock + queue.virtual_time(cost_cycles)).min(ceiling.max(queue.clock));
         if queue.waiting {
             self.reorder(turn.queue(), now);

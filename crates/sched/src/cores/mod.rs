@@ -45,22 +45,37 @@ pub struct Capacity {
 /// One dispatched job. The caller keeps it and hands it back, so that a scheduler needs no table of jobs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Turn {
-    queue: u32,
-    estimate_cycles: u32,
+    /// From the bottom: its queue, the cycles that it was charged at dispatch, and whether that queue was under its
+    /// floor. Whole words are much quicker to copy just after they were written.
+    facts: u64,
     started: u64,
-    from_floor: bool,
 }
 
 impl Turn {
     #[inline]
     fn of(queue: usize) -> Self {
-        Self { queue: queue as u32, ..Self::default() }
+        Self::estimated(queue, 0, false)
+    }
+
+    #[inline]
+    fn estimated(queue: usize, cycles: u32, from_floor: bool) -> Self {
+        Self { facts: queue as u64 | u64::from(cycles) << 16 | u64::from(from_floor) << 48, started: 0 }
+    }
+
+    #[inline]
+    fn estimate_cycles(&self) -> u64 {
+        self.facts >> 16 & u64::from(u32::MAX)
+    }
+
+    #[inline]
+    fn is_from_floor(&self) -> bool {
+        self.facts >> 48 != 0
     }
 
     /// The queue that the job came from.
     #[inline]
     pub fn queue(&self) -> usize {
-        self.queue as usize
+        self.facts as usize % crate::MAX_QUEUES
     }
 }
 
