@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, NamedTuple
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 # Measured on another machine, a 2.6 GHz EPYC, with Verilator 5.052: not in this run.
@@ -20,17 +20,12 @@ KERNEL_PACKET_BYTES = 8192
 Command = Sequence[str | Path]
 
 
-class Timed(NamedTuple):
-    seconds: float
-    peak_mib: float
-
-
 class Bench:
     def __init__(self, fairlane: Path, folder: Path, repeats: int) -> None:
         self.fairlane, self.folder, self.repeats = fairlane, folder, repeats
         self.scenarios = 0
 
-    def time(self, *commands: Command) -> list[Timed]:
+    def time(self, *commands: Command) -> list[float]:
         """Each command's best whole-process time. They take turns, so that a slow spell hits all alike."""
         rounds = [[once(command) for command in commands] for _ in range(self.repeats)]
         return [min(runs) for runs in zip(*rounds, strict=True)]
@@ -50,14 +45,16 @@ class Bench:
         return program
 
 
-def once(command: Command) -> Timed:
+def once(command: Command) -> float:
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Timed(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - started
+
+
+def peak_mib(command: Command) -> float:
+    """A child's peak starts at its parent's, so the parent is GNU time, which is small, and not Python."""
+    run = subprocess.run(["time", "-f", "%M", *command], capture_output=True, check=True)
+    return int(run.stderr.split()[-1]) / 1024
 
 
 def report(command: Command) -> dict[str, Any]:
@@ -105,9 +102,9 @@ def kernels(bench: Bench) -> None:
         qemu: Command = ["qemu-riscv32", bench.plain(kernel, packets, *cross)]
         jit = bench.sim(scenario % packets)
         timed = bench.time([native], qemu, jit, bench.sim(scenario % (packets // 400), "--interpret"))
-        each = [1e6 * run.seconds / count for run, count in zip(timed, [packets] * 3 + [packets // 400], strict=True)]
+        each = [1e6 * seconds / count for seconds, count in zip(timed, [packets] * 3 + [packets // 400], strict=True)]
         ratios.append((each[2] / each[0], each[2] / each[1]))
-        speeds = [f"{report(jit)['cycles'] / timed[2].seconds / 1e6:.0f}", f"{1000 / each[2]:.0f}"]
+        speeds = [f"{report(jit)['cycles'] / timed[2] / 1e6:.0f}", f"{1000 / each[2]:.0f}"]
         times = [f"{time:.1f}" for time in each]
         row([f"`{kernel.stem}`", f"{instructions:,}", *times, *(f"{ratio:.2f}" for ratio in ratios[-1]), *speeds])
     means = [f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)]
@@ -126,7 +123,7 @@ def workloads(bench: Bench) -> None:
                 tenants.a.kernel = "builtin:{name}"
                 traffic = [{{ size = {size} }}]"""
             command = bench.sim(scenario)
-            found, seconds = report(command), bench.time(command)[0].seconds
+            found, seconds = report(command), bench.time(command)[0]
             ratios.append(found["cycles"] / seconds / RTL_CYCLES_PER_SECOND)
             speeds = [f"{amount / seconds / 1e6:.1f}" for amount in (found["cycles"], completed(found))]
             row([f"`{name}`", size, *speeds, f"{ratios[-1]:,.0f}"])
@@ -142,7 +139,7 @@ def tenants(bench: Bench) -> None:
             source = f'size = {size}, rate = "{400 / count} Gbit/s", packets = {packets // count}'
             return f'policy.overflow = "pause"\n{listed}traffic = [{{ {source} }}]'
 
-        few, many = (run.seconds for run in bench.time(bench.sim(scenario(2)), bench.sim(scenario(1024))))
+        few, many = bench.time(bench.sim(scenario(2)), bench.sim(scenario(1024)))
         row([f"`{name}`, {size}", f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.2f}"])
 
 
@@ -151,7 +148,7 @@ def start(bench: Bench) -> None:
     for label, kernel in [("Stock", "builtin:echo"), ("C, compiled before", str(HERE / "kernels/crc32.c"))]:
         command = bench.sim(f"tenants.a.kernel = {json.dumps(kernel)}\ntraffic = [{{ packets = 1 }}]")
         report(command)
-        row([label, f"{1000 * bench.time(command)[0].seconds:.1f} ms"])
+        row([label, f"{1000 * bench.time(command)[0]:.1f} ms"])
 
 
 def length(bench: Bench) -> None:
@@ -163,8 +160,8 @@ def length(bench: Bench) -> None:
             if label == "Captured":
                 once(bench.sim(scenario % source, "--egress-pcap", bench.folder / "in.pcap"))
                 source = 'pcap = "in.pcap"'
-            timed = bench.time(bench.sim(scenario % source))[0]
-            row([label, f"{packets:,}", f"{timed.seconds:.2f} s", f"{timed.peak_mib:.0f} MiB"])
+            command = bench.sim(scenario % source)
+            row([label, f"{packets:,}", f"{bench.time(command)[0]:.2f} s", f"{peak_mib(command):.0f} MiB"])
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {
