@@ -118,7 +118,8 @@ fn rows(text: &str, start: &Place) -> Result<Vec<Row>> {
             && !content.starts_with(|c: char| c.is_ascii_digit());
         match numbers.into_iter().collect::<Option<Vec<_>>>() {
             Some(numbers) if numbers.is_empty() => {}
-            Some(numbers) if rows.len() == 1 && numbers.len() == 1 => {
+            // The mean stands alone: "64;" is a row that has lost its share.
+            Some(numbers) if numbers.len() == 1 && (rows.len() == 1 || content.contains([',', ';'])) => {
                 return Err(Error::new("this row has one column").at(&place, "").remedy(LAYOUT));
             }
             Some(numbers) => rows.push(Row { numbers, place }),

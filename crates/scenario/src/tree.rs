@@ -30,11 +30,25 @@ pub(crate) enum Value {
 pub(crate) fn parse(name: String, text: &str) -> Result<Node> {
     let start = Place::start_of(name, text);
     let table = DeTable::parse(text).map_err(|error| {
-        Error::new("this is not valid TOML")
-            .at(&start.with(error.span().unwrap_or_default()), error.message())
-            .remedy("write each `key = value` once; text and values with a unit go in straight quotes, as in \"10us\"")
+        let span = error.span().unwrap_or_default();
+        let remedy = match unseen_character(text, span.start) {
+            Some(unseen) => {
+                format!("this line holds U+{:04X}, which cannot be seen: type it afresh", u32::from(unseen))
+            }
+            None => SYNTAX.into(),
+        };
+        Error::new("this is not valid TOML").at(&start.with(span), error.message()).remedy(remedy)
     })?;
     convert(&Spanned::new(0..0, DeValue::Table(table.into_inner())), &start, 0)
+}
+
+const SYNTAX: &str = "write each `key = value` once; text and values with a unit go in straight quotes, as in \"10us\"";
+
+/// A no-break or zero-width space, as pasted from a web page, on the line of byte `at`.
+fn unseen_character(text: &str, at: usize) -> Option<char> {
+    let line = text.get(text.get(..at)?.rfind('\n').map_or(0, |end| end + 1)..)?.lines().next()?;
+    line.chars()
+        .find(|&c| !c.is_ascii() && c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'))
 }
 
 fn convert(spanned: &Spanned<DeValue>, key_place: &Place, depth: usize) -> Result<Node> {

@@ -9,6 +9,8 @@ const B: &str = "[tenants.b]\nkernel = 'builtin:echo'\n";
 fn a_wrong_scenario_is_refused() {
     let cases = [
         ("[tenants.a".into(), "1:11", "not valid TOML"),
+        ("run.seed = 1\nrun.duration =\u{a0}'1ms'".into(), "2:", "U+00A0"),
+        ("run.\u{200b}seed = 1".into(), "1:", "U+200B"),
         ("version = 2".into(), "1:11", "another version"),
         ("[tenants.a]\nkernal = 'x'".into(), "2:1", "did you mean `kernel`?"),
         ("[tenants.a]".into(), "1:10", "has no kernel"),
@@ -153,6 +155,8 @@ fn a_distribution_means_the_same_however_it_is_saved_or_else_is_refused() {
         "300 0.5\n100 1",
         "100 0.5\nx 0.7\n300 1",
         "100 nan\n300 1",
+        "100,\n300,1",
+        "bytes;share\n100;#N/A\n300;1",
     ] {
         assert!(folder.write("d", file).refused(&scenario).contains("─ d:"), "{file}");
     }
