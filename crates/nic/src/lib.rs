@@ -27,7 +27,7 @@ pub use clock::Clock;
 pub use events::Violation;
 pub use job::Job;
 pub use ledger::{Resource, Stall, Standing};
-pub use memory::{MemoryImage, create_memory};
+pub use memory::MemoryImage;
 pub use nic::{Nic, Outputs};
 pub use run::{Run, Ticket};
 pub use shares::{Shares, Turns};

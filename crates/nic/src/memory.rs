@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::{rc::Rc, sync::Arc};
 
 use fairlane_kernel::layout::{MAX_REGION_BYTES, Region, SCRATCHPADS};
-use fairlane_kernel::{Backings, Kernel, Memory, huge_pages};
+use fairlane_kernel::{Backing, Kernel, Memory, huge_pages};
 use fairlane_scenario::units::Bytes;
 use fairlane_scenario::{Error, FilePath, Place, Result, Scenario, Tenant};
 
@@ -90,22 +90,21 @@ pub(crate) fn create_all(scenario: &Scenario, plan: &Plan) -> Result<Vec<Rc<Memo
     let is_crowded = plan.tenants.len() > CACHED_TENANTS && bytes <= MAX_HUGE_BYTES;
     let mut huge = is_crowded.then(|| huge_pages(bytes).ok()).flatten();
     let tenants = scenario.tenants.iter().zip(&plan.tenants).enumerate().map(|(index, (tenant, admitted))| {
-        let backings = Backings { scratchpads: huge.clone(), host: None };
+        let backing = huge.clone();
         huge.iter_mut().for_each(|(_, offset)| *offset += admitted.sizes.scratchpads_bytes());
-        create_memory(index, tenant, admitted, backings).map(Rc::new)
+        create(index, tenant, admitted, backing).map(Rc::new)
     });
     tenants.collect()
 }
 
-/// The memory of the tenant at `index`, with what it starts with. Host pages that are given keep their contents.
-pub fn create_memory(index: usize, tenant: &Tenant, admitted: &Admitted, backings: Backings) -> Result<Memory> {
-    let memories = if backings.host.is_some() { 2 } else { 3 };
-    let memory = Memory::new(Arc::clone(&admitted.kernel), admitted.sizes, index, backings).map_err(|cause| {
+/// The memory of the tenant at `index`, with what it starts with.
+fn create(index: usize, tenant: &Tenant, admitted: &Admitted, backing: Option<Backing>) -> Result<Memory> {
+    let memory = Memory::new(Arc::clone(&admitted.kernel), admitted.sizes, index, backing).map_err(|cause| {
         Error::new(format!("cannot map the memory of tenant \"{}\": {cause}", tenant.name.escape_debug()))
             .remedy("lower its `memory`, or raise this machine's limit on address space")
             .of_machine()
     })?;
-    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)).take(memories) {
+    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)) {
         file.iter().try_for_each(|file| load(&memory, file, &parts).map_err(unreadable(file)))?;
     }
     let params: Vec<_> = tenant.params.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -139,8 +138,7 @@ pub struct MemoryImage {
 }
 
 impl MemoryImage {
-    /// Those of one tenant.
-    pub fn all(tenant: &Tenant, admitted: &Admitted, memory: &Memory) -> Vec<Self> {
+    pub(crate) fn all(tenant: &Tenant, admitted: &Admitted, memory: &Memory) -> Vec<Self> {
         let files = tenant.save.each().into_iter().zip(parts(admitted));
         files.filter_map(|(file, parts)| Some(Self { file: file.clone()?, memory: memory.clone(), parts })).collect()
     }

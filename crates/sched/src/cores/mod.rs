@@ -5,6 +5,8 @@ pub(crate) mod fifo;
 mod round_robin;
 mod wlbvt;
 
+use crate::min_tree::INDEX_BITS;
+
 pub use fair::TOLERANCE_CYCLES as FAIR_TOLERANCE_CYCLES;
 
 /// How cores are shared.
@@ -59,17 +61,20 @@ impl Turn {
 
     #[inline]
     fn estimated(queue: usize, cycles: u32, from_floor: bool) -> Self {
-        Self { facts: queue as u64 | u64::from(cycles) << 16 | u64::from(from_floor) << 48, started: 0 }
+        Self {
+            facts: queue as u64 | (u64::from(cycles) | u64::from(from_floor) << u32::BITS) << INDEX_BITS,
+            started: 0,
+        }
     }
 
     #[inline]
     fn estimate_cycles(&self) -> u64 {
-        self.facts >> 16 & u64::from(u32::MAX)
+        self.facts >> INDEX_BITS & u64::from(u32::MAX)
     }
 
     #[inline]
     fn is_from_floor(&self) -> bool {
-        self.facts >> 48 != 0
+        self.facts >> (INDEX_BITS + u32::BITS) != 0
     }
 
     /// The queue that the job came from.
