@@ -76,10 +76,16 @@ pub struct Coverage {
 
 /// Runs `code` on each packet, and panics at the first difference between generated code and the interpreter.
 pub fn compare_engines(code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> Coverage {
-    // Half of all programs run as on a live node.
-    let timing = [timing(), Timing::of_node(false), timing(), Timing::of_node(true)][code.len() / 2 % 4].clone();
+    // Half of all programs also run as on a live node.
+    if let Some(is_shared) = [None, Some(false), None, Some(true)][code.len() / 2 % 4] {
+        compare_under(&Timing::of_node(is_shared), code, packets, budget_cycles);
+    }
+    compare_under(&timing(), code, packets, budget_cycles)
+}
+
+fn compare_under(timing: &Timing, code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> Coverage {
     let [mut oracle, mut jit] =
-        [Engine::Interpreter, Engine::EagerJit].map(|engine| Machine::timed(code, engine, &timing));
+        [Engine::Interpreter, Engine::EagerJit].map(|engine| Machine::timed(code, engine, timing));
     let mut coverage = Coverage::default();
     for (number, packet) in packets.iter().enumerate() {
         let hart = number / 3 % 2;
