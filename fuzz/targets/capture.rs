@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use fairlane_scenario::{Result, Scenario, View};
+use fairlane_scenario::{Purpose, Result, Scenario, View};
 use fairlane_traffic::{Traffic, pspin};
 
 const SCENARIO: &str = "[tenants.a]\nkernel = 'builtin:echo'\nmatch = {}\n[[traffic]]\npcap = 'in'\npackets = 50";
@@ -12,7 +12,7 @@ static FOLDER: LazyLock<tempfile::TempDir> =
     LazyLock::new(|| tempfile::tempdir().expect("there is a temporary folder"));
 
 fn play() -> Result<()> {
-    let scenario = Scenario::parse(SCENARIO, &FOLDER.path().join("scenario.toml"), &[])?;
+    let scenario = Scenario::parse(SCENARIO, &FOLDER.path().join("scenario.toml"), &[], Purpose::Sim)?;
     let mut traffic = Traffic::new(&scenario)?;
     while traffic.next_at() != u64::MAX
         && let Some(offer) = traffic.offer()?

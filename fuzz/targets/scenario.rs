@@ -2,7 +2,7 @@
 //! What follows a NUL is taken as a `--set`.
 #![no_main]
 
-use fairlane_scenario::Scenario;
+use fairlane_scenario::{Purpose, Scenario};
 use fairlane_traffic::Traffic;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -13,7 +13,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let mut parts = text.split('\0');
     let (file, settings): (_, Vec<_>) = (parts.next().unwrap_or_default(), parts.map(String::from).collect());
-    let outcome = Scenario::parse(file, "absent/scenario.toml".as_ref(), &settings).and_then(|scenario| {
+    let parse = |purpose| Scenario::parse(file, "absent/scenario.toml".as_ref(), &settings, purpose);
+    let outcome = parse(Purpose::Serve).and_then(|_| parse(Purpose::Sim)).and_then(|scenario| {
         let mut traffic = Traffic::new(&scenario)?;
         for _ in 0..20 {
             if traffic.next_at() != u64::MAX

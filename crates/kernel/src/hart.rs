@@ -164,6 +164,12 @@ impl Hart {
         self.space.copy_to_host(from, offset, len as usize)
     }
 
+    /// Writes at `offset` in the tenant's host pages.
+    #[inline]
+    pub fn write_to_host(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        self.space.write_to_host(offset, bytes)
+    }
+
     /// Copies from `offset` in the tenant's host pages.
     #[inline]
     pub fn copy_from_host(&mut self, offset: u64, to: u32, len: u32) -> Option<()> {

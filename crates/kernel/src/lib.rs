@@ -25,7 +25,7 @@ pub use compiler::Compiler;
 pub use elf::{Kernel, LoadError};
 pub use fault::Cause;
 pub use hart::{BANKS, Hart};
-pub use memory::{Backing, Memory, Sizes, huge_pages, prefetch};
+pub use memory::{Backing, Backings, Memory, Sizes, huge_pages, prefetch};
 pub use meter::Usage;
 pub use program::{Engine, Executed, Program, Stop};
 pub use source_lines::SourceLines;

@@ -83,8 +83,17 @@ fn map(bytes: usize) -> io::Result<MmapRaw> {
     MmapOptions::new().len(bytes.max(1)).no_reserve_swap().map_anon().map(|map: MmapMut| map.into())
 }
 
-/// Writable pages, and where in them a tenant's scratchpads start.
+/// Writable pages, and where in them one of a tenant's memories starts.
 pub type Backing = (Arc<MmapRaw>, usize);
+
+/// Where a tenant's memories lie, if not in pages of their own.
+#[derive(Default)]
+pub struct Backings {
+    /// Room for [`Sizes::scratchpads_bytes`], from a multiple of 64.
+    pub scratchpads: Option<Backing>,
+    /// Room for [`Sizes::host`].
+    pub host: Option<Backing>,
+}
 
 impl Sizes {
     /// What its scratchpads take together.
@@ -116,7 +125,7 @@ pub struct Memory {
     host: Span,
     /// These keep the spans alive.
     kernel: Arc<Kernel>,
-    _pages: [Arc<MmapRaw>; 2],
+    _pages: [Arc<MmapRaw>; 3],
 }
 
 // SAFETY: its spans point into what its own `Arc`s keep alive, and are only used as the module's heading says.
@@ -126,9 +135,8 @@ unsafe impl Sync for Memory {}
 
 impl Memory {
     /// `colour` staggers tenants within a page, so that the first words of many do not meet in one set of the host's
-    /// cache. `sizes.handler` must hold [`Kernel::handler_data`]. The scratchpads lie in `backing` if there is one,
-    /// which must have room for [`Sizes::scratchpads_bytes`] from a multiple of 64.
-    pub fn new(kernel: Arc<Kernel>, sizes: Sizes, colour: usize, backing: Option<Backing>) -> io::Result<Self> {
+    /// cache. `sizes.handler` must hold [`Kernel::handler_data`].
+    pub fn new(kernel: Arc<Kernel>, sizes: Sizes, colour: usize, backings: Backings) -> io::Result<Self> {
         assert!(sizes.scratchpad.max(sizes.handler) <= MAX_REGION_BYTES);
         let mut end = colour % 64 * 64;
         let mut reserve = |len: usize| {
@@ -137,10 +145,11 @@ impl Memory {
             start
         };
         let [globals, handler] = [kernel.globals_bytes(), sizes.handler].map(|len| reserve(len as usize));
-        let scratchpads = reserve(if backing.is_none() { sizes.scratchpads_bytes() } else { 0 });
-        let host = reserve(sizes.host as usize);
+        let scratchpads = reserve(if backings.scratchpads.is_none() { sizes.scratchpads_bytes() } else { 0 });
+        let host = reserve(if backings.host.is_none() { sizes.host as usize } else { 0 });
         let own = Arc::new(map(end)?);
-        let (near, near_at) = backing.unwrap_or_else(|| (Arc::clone(&own), scratchpads));
+        let (near, near_at) = backings.scratchpads.unwrap_or_else(|| (Arc::clone(&own), scratchpads));
+        let (far, far_at) = backings.host.unwrap_or_else(|| (Arc::clone(&own), host));
         let span = |pages: &MmapRaw, offset: usize, len: u64| {
             let all = Span { start: pages.as_mut_ptr(), len: pages.len() };
             all.part(offset as u64, len as usize).expect("a backing has room")
@@ -152,9 +161,9 @@ impl Memory {
             constants: Span::read_only(kernel.constants()),
             globals: span(&own, globals, kernel.globals_bytes().into()),
             handler: span(&own, handler, sizes.handler.into()),
-            host: span(&own, host, sizes.host),
+            host: span(&far, far_at, sizes.host),
             kernel,
-            _pages: [own, near],
+            _pages: [own, near, far],
         };
         memory.write(Some(Region::Globals), 0, memory.kernel.globals());
         memory.write(Some(Region::Handler), 0, memory.kernel.handler_data());
@@ -353,6 +362,11 @@ impl AddressSpace {
     #[inline]
     pub(crate) fn copy_to_host(&self, from: u32, offset: u64, len: usize) -> Option<()> {
         self.readable(from, len).zip(self.host(offset, len)).map(|(from, to)| from.copy_to(to))
+    }
+
+    #[inline]
+    pub(crate) fn write_to_host(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        self.host(offset, bytes.len()).map(|to| Span::read_only(bytes).copy_to(to))
     }
 
     #[inline]

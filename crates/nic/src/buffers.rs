@@ -3,8 +3,9 @@
 /// Packets take whole units.
 pub(crate) const UNIT_BYTES: u64 = 64;
 
+/// What a packet of `size` takes of its tenant's buffer.
 #[inline]
-pub(crate) fn footprint(size: u32) -> u64 {
+pub fn footprint(size: u32) -> u64 {
     u64::from(size.saturating_sub(1) | (UNIT_BYTES as u32 - 1)) + 1
 }
 

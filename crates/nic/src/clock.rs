@@ -39,7 +39,7 @@ impl Clock {
 
     /// The nanosecond in which `cycle` starts.
     pub fn nanoseconds(&self, cycle: u64) -> u64 {
-        self.picoseconds(cycle) / 1000
+        ((u128::from(cycle) * PICOSECONDS).div_ceil(self.hertz.into()) / 1000) as u64
     }
 
     /// The length of a cycle.

@@ -33,7 +33,12 @@ pub enum Violation {
     HostRange { call: &'static str, address: u64, bytes: u32, host_bytes: u64 },
     /// It sent more than a packet can hold.
     #[allow(missing_docs)]
-    TooLong { bytes: u32, mtu: u32 },
+    TooLong { call: &'static str, bytes: u32, mtu: u32 },
+    /// It forwarded to a port that it does not have.
+    #[allow(missing_docs)]
+    NoSuchPort { port: u32, forwards: usize },
+    /// It sent to an address that it may not, through a `udp` port.
+    Destination(std::net::SocketAddr),
     /// It sent a packet from an address that is not its own.
     Spoofed(Flow),
     /// It sent a packet whose source lies behind too many headers to be checked.
@@ -41,7 +46,8 @@ pub enum Violation {
 }
 
 impl Violation {
-    fn kind(&self) -> EventKind {
+    /// The event that it counts as.
+    pub fn kind(&self) -> EventKind {
         match self {
             Self::Instruction(Cause::Illegal) | Self::UnknownCall(_) => EventKind::IllegalInstruction,
             Self::Instruction(_) => EventKind::MemoryFault,
@@ -49,7 +55,9 @@ impl Violation {
             Self::TotalCycleLimit(_) => EventKind::TotalCycleLimit,
             Self::Range { kind, .. } => *kind,
             Self::HostRange { .. } | Self::TooLong { .. } => EventKind::DmaFault,
-            Self::Spoofed(_) | Self::Unchecked => EventKind::SendRefused,
+            Self::Spoofed(_) | Self::Unchecked | Self::NoSuchPort { .. } | Self::Destination(_) => {
+                EventKind::SendRefused
+            }
         }
     }
 
@@ -71,7 +79,11 @@ impl Violation {
                     "{call} of {bytes} bytes at host address {address:#x} (its host memory is {host_bytes} bytes from {base:#x})"
                 )
             }
-            Self::TooLong { bytes, mtu } => format!("spin_send_packet of {bytes} bytes (the MTU is {mtu})"),
+            Self::TooLong { call, bytes, mtu } => format!("{call} of {bytes} bytes (the MTU is {mtu})"),
+            Self::NoSuchPort { port, forwards } => {
+                format!("forwarded to port {port} (its `forward_to` lists {forwards}, counted from 0)")
+            }
+            Self::Destination(address) => format!("sent to {address} (not its packet's sender; `send_to` can list it)"),
             Self::Unchecked => "sent headers too long to find their source in (`send_from = \"any\"` allows it)".into(),
             Self::Spoofed(flow) => {
                 format!("sent {flow} (replies would not match its rules; `send_from = \"any\"` allows it)")
@@ -98,51 +110,35 @@ struct Place {
     call: u32,
 }
 
+/// One tenant's faults.
 #[derive(Default)]
-struct TenantEvents {
+pub struct Faults {
     entries: Vec<Entry>,
-    is_queued: bool,
 }
 
-pub(crate) struct Events {
-    tenants: Vec<TenantEvents>,
-    queue: VecDeque<usize>,
-}
-
-impl Events {
-    pub(crate) fn new(tenants: usize) -> Self {
-        Self { tenants: (0..tenants).map(|_| TenantEvents::default()).collect(), queue: VecDeque::new() }
-    }
-
-    pub(crate) fn record(&mut self, tenant: usize, violation: &Violation, pc: u32, hart: &Hart, now: u64) {
-        let (events, kind) = (&mut self.tenants[tenant], violation.kind());
-        let at = events.entries.iter().position(|entry| entry.kind == kind).unwrap_or_else(|| {
-            events.entries.push(Entry { kind, count: 0, first: now, delivered: None, places: Vec::new() });
-            events.entries.len() - 1
+impl Faults {
+    /// Counts one, at the instruction at `pc`.
+    pub fn record(&mut self, violation: &Violation, pc: u32, hart: &Hart, now: u64) {
+        let kind = violation.kind();
+        let at = self.entries.iter().position(|entry| entry.kind == kind).unwrap_or_else(|| {
+            self.entries.push(Entry { kind, count: 0, first: now, delivered: None, places: Vec::new() });
+            self.entries.len() - 1
         });
-        let entry = &mut events.entries[at];
+        let entry = &mut self.entries[at];
         entry.count += 1;
         if entry.places.len() < MAX_PLACES && entry.places.iter().all(|place| place.pc != pc) {
             let (return_address, call) = (hart.registers()[1], hart.arguments()[7]);
             entry.places.push(Place { pc, cause: violation.explain(hart), return_address, call });
         }
-        if !std::mem::replace(&mut events.is_queued, true) {
-            self.queue.push_back(tenant);
-        }
     }
 
-    pub(crate) fn are_waiting(&self) -> bool {
-        !self.queue.is_empty()
+    /// The host has been told of all so far, `at`.
+    pub fn deliver(&mut self, at: u64) {
+        self.entries.iter_mut().for_each(|entry| entry.delivered = entry.delivered.or(Some(at)));
     }
 
-    /// The first record in the queue, with all of its tenant's counts so far, reaches the host `at`.
-    pub(crate) fn deliver(&mut self, at: u64) {
-        let Some(tenant) = self.queue.pop_front() else { return };
-        self.tenants[tenant].is_queued = false;
-        self.tenants[tenant].entries.iter_mut().for_each(|entry| entry.delivered = entry.delivered.or(Some(at)));
-    }
-
-    pub(crate) fn report(&self, tenant: usize, kernel: &Kernel, nanoseconds: impl Fn(u64) -> u64) -> Vec<Event> {
+    /// One event for each kind, in words that lead to the source of `kernel`.
+    pub fn report(&self, kernel: &Kernel, nanoseconds: impl Fn(u64) -> u64) -> Vec<Event> {
         let lines = std::cell::LazyCell::new(|| SourceLines::new(kernel));
         let message = |Place { pc, cause, return_address, call }: &Place| {
             let instruction = kernel.disassemble(*pc).map_or("the end of the code".into(), |text| format!("`{text}`"));
@@ -164,6 +160,38 @@ impl Events {
             first_ns: nanoseconds(entry.first),
             delivered_ns: entry.delivered.map(&nanoseconds),
         };
-        self.tenants[tenant].entries.iter().map(event).collect()
+        self.entries.iter().map(event).collect()
+    }
+}
+
+/// All tenants' faults, on their way to the host.
+pub(crate) struct Events {
+    /// Each tenant's, and whether it is in the queue.
+    pub(crate) tenants: Vec<(Faults, bool)>,
+    queue: VecDeque<usize>,
+}
+
+impl Events {
+    pub(crate) fn new(tenants: usize) -> Self {
+        Self { tenants: (0..tenants).map(|_| Default::default()).collect(), queue: VecDeque::new() }
+    }
+
+    pub(crate) fn record(&mut self, tenant: usize, violation: &Violation, pc: u32, hart: &Hart, now: u64) {
+        let (faults, is_queued) = &mut self.tenants[tenant];
+        faults.record(violation, pc, hart, now);
+        if !std::mem::replace(is_queued, true) {
+            self.queue.push_back(tenant);
+        }
+    }
+
+    pub(crate) fn are_waiting(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// The first record in the queue, with all of its tenant's counts so far, reaches the host `at`.
+    pub(crate) fn deliver(&mut self, at: u64) {
+        let Some(tenant) = self.queue.pop_front() else { return };
+        self.tenants[tenant].1 = false;
+        self.tenants[tenant].0.deliver(at);
     }
 }

@@ -5,7 +5,8 @@ use fairlane_scenario::{Error, Result, Tenant};
 
 /// Which of a kernel's entry points runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Handler {
+#[allow(missing_docs)]
+pub enum Handler {
     Header,
     Payload,
     Completion,

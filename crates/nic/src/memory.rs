@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::{rc::Rc, sync::Arc};
 
 use fairlane_kernel::layout::{MAX_REGION_BYTES, Region, SCRATCHPADS};
-use fairlane_kernel::{Backing, Kernel, Memory, huge_pages};
+use fairlane_kernel::{Backing, Backings, Kernel, Memory, huge_pages};
 use fairlane_scenario::units::Bytes;
 use fairlane_scenario::{Error, FilePath, Place, Result, Scenario, Tenant};
 
@@ -90,26 +90,37 @@ pub(crate) fn create_all(scenario: &Scenario, plan: &Plan) -> Result<Vec<Rc<Memo
     let is_crowded = plan.tenants.len() > CACHED_TENANTS && bytes <= MAX_HUGE_BYTES;
     let mut huge = is_crowded.then(|| huge_pages(bytes).ok()).flatten();
     let tenants = scenario.tenants.iter().zip(&plan.tenants).enumerate().map(|(index, (tenant, admitted))| {
-        let backing = huge.clone();
+        let backings = Backings { scratchpads: huge.clone(), host: None };
         huge.iter_mut().for_each(|(_, offset)| *offset += admitted.sizes.scratchpads_bytes());
-        create(index, tenant, admitted, backing).map(Rc::new)
+        create(index, tenant, admitted, backings, true).map(Rc::new)
     });
     tenants.collect()
 }
 
+/// The memory of the tenant at `index` on a node, over its `host` pages. Those keep their contents unless they
+/// `are_new`.
+pub fn node_memory(index: usize, tenant: &Tenant, admitted: &Admitted, host: Backing, are_new: bool) -> Result<Memory> {
+    create(index, tenant, admitted, Backings { scratchpads: None, host: Some(host) }, are_new)
+}
+
 /// The memory of the tenant at `index`, with what it starts with.
-fn create(index: usize, tenant: &Tenant, admitted: &Admitted, backing: Option<Backing>) -> Result<Memory> {
-    let memory = Memory::new(Arc::clone(&admitted.kernel), admitted.sizes, index, backing).map_err(|cause| {
+fn create(index: usize, tenant: &Tenant, admitted: &Admitted, backings: Backings, loads_host: bool) -> Result<Memory> {
+    let memory = Memory::new(Arc::clone(&admitted.kernel), admitted.sizes, index, backings).map_err(|cause| {
         Error::new(format!("cannot map the memory of tenant \"{}\": {cause}", tenant.name.escape_debug()))
             .remedy("lower its `memory`, or raise this machine's limit on address space")
             .of_machine()
     })?;
-    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)) {
+    for (file, parts) in tenant.load.each().into_iter().zip(parts(admitted)).take(2 + usize::from(loads_host)) {
         file.iter().try_for_each(|file| load(&memory, file, &parts).map_err(unreadable(file)))?;
     }
+    write_params(tenant, &memory);
+    Ok(memory)
+}
+
+/// Puts the tenant's `params` at the start of its handler memory.
+pub fn write_params(tenant: &Tenant, memory: &Memory) {
     let params: Vec<_> = tenant.params.iter().flat_map(|word| word.to_le_bytes()).collect();
     memory.write(Some(Region::Handler), 0, &params);
-    Ok(memory)
 }
 
 /// A file that fits one region goes into each. A longer one, as was saved from all, goes through them in turn.
@@ -138,7 +149,8 @@ pub struct MemoryImage {
 }
 
 impl MemoryImage {
-    pub(crate) fn all(tenant: &Tenant, admitted: &Admitted, memory: &Memory) -> Vec<Self> {
+    /// Those of one tenant.
+    pub fn all(tenant: &Tenant, admitted: &Admitted, memory: &Memory) -> Vec<Self> {
         let files = tenant.save.each().into_iter().zip(parts(admitted));
         files.filter_map(|(file, parts)| Some(Self { file: file.clone()?, memory: memory.clone(), parts })).collect()
     }

@@ -6,7 +6,7 @@ use fairlane_kernel::prefetch;
 use fairlane_scenario::Scenario;
 use fairlane_sched::{Capacity, ComputePolicy, Share};
 
-use crate::{Job, Plan, Shares, Turns};
+use crate::{Admitted, Job, Plan, Shares, Turns};
 
 struct Queue {
     jobs: VecDeque<Job>,
@@ -15,12 +15,14 @@ struct Queue {
     limit: u32,
     /// When that limit is lifted.
     confined_until: u64,
+    /// Another such limit, which follows what its cap on egress lets through.
+    window: u32,
 }
 
 impl Queue {
     #[inline(always)]
     fn is_ready(&self) -> bool {
-        !self.jobs.is_empty() && self.dispatched < self.limit
+        !self.jobs.is_empty() && self.dispatched < self.limit.min(self.window)
     }
 }
 
@@ -38,7 +40,11 @@ impl Queues {
         let capacity = Capacity { cores: scenario.device.cores(), slots: scenario.device.slots() };
         let promises: Vec<_> =
             plan.shares.iter().map(|share| Share { weight: share.weights.compute, cores: share.cores }).collect();
-        let queue = |_| Queue { jobs: VecDeque::new(), dispatched: 0, limit: u32::MAX, confined_until: 0 };
+        let queue = |tenant: &Admitted| {
+            let promised = (tenant.promised * f64::from(capacity.cores)).ceil() as u32;
+            let window = if plan.shares[tenant.share].egress.max.is_some() { promised.max(1) } else { u32::MAX };
+            Queue { jobs: VecDeque::new(), dispatched: 0, limit: u32::MAX, confined_until: 0, window }
+        };
         Self {
             shares: Shares::new(scenario.policy.compute, &promises, capacity, scenario, plan),
             queues: plan.tenants.iter().map(queue).collect(),
@@ -90,7 +96,7 @@ impl Queues {
     #[inline(always)]
     pub(crate) fn finish(&mut self, tenant: usize, turns: Turns, cost_cycles: u64, now: u64) {
         self.shares.finish(turns, [cost_cycles; 2], now);
-        if self.queues[tenant].limit == u32::MAX {
+        if self.queues[tenant].limit.min(self.queues[tenant].window) == u32::MAX {
             self.queues[tenant].dispatched -= 1;
         } else {
             self.change(tenant, now, |queue| {
@@ -103,6 +109,14 @@ impl Queues {
     /// Lets the tenant have no more than `jobs` in the slots, `until` then.
     pub(crate) fn confine(&mut self, tenant: usize, jobs: u32, until: u64, now: u64) {
         self.change(tenant, now, |queue| (queue.limit, queue.confined_until) = (jobs, until));
+    }
+
+    /// Lets the tenant have one job fewer in the slots than it has, if its sends are `held`; or else one more.
+    pub(crate) fn pace(&mut self, tenant: usize, held: bool, now: u64) {
+        self.change(tenant, now, |queue| {
+            let jobs = queue.dispatched;
+            queue.window = if held { jobs.saturating_sub(1).max(1) } else { queue.window.max(jobs + 1) };
+        });
     }
 
     /// Takes all of a tenant's jobs.

@@ -26,7 +26,8 @@ impl Nic<'_> {
         self.check_outputs()?;
         self.packet_log.iter_mut().try_for_each(|log| log.flush()).map_err(output_failed)?;
         for (index, (standing, link_bound)) in standings.iter_mut().zip(self.link_bound()).enumerate() {
-            let events = self.events.report(index, &plan.tenants[index].kernel, |cycle| self.clock.nanoseconds(cycle));
+            let events =
+                self.events.tenants[index].0.report(&plan.tenants[index].kernel, |cycle| self.clock.nanoseconds(cycle));
             (standing.link_bound, standing.events, standing.log) = (link_bound, events, self.logs[index].report());
         }
         let sources = self.sources();

@@ -10,7 +10,7 @@ use crate::calls::{Locks, Sent};
 use crate::{Job, Turns};
 
 /// Where every tenant sees its own host memory.
-pub(crate) const HOST_BASE: u64 = 1 << 40;
+pub const HOST_BASE: u64 = 1 << 40;
 
 /// What a job needs while it runs. A device keeps one for each of its slots, and uses it again and again.
 pub struct Run {
@@ -68,20 +68,23 @@ pub struct Ticket {
 }
 
 /// The task region: `handler_args_t`, the view and `task_t`, as `sdk/include/handler.h` declares them.
-pub(crate) struct Task {
-    pub(crate) core: u32,
-    pub(crate) core_in_cluster: u32,
-    pub(crate) cluster: u32,
-    pub(crate) view: View,
-    pub(crate) sizes: Sizes,
-    pub(crate) packet_bytes: u32,
-    pub(crate) home_cluster: u32,
-    pub(crate) flow_id: u32,
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Task {
+    pub core: u32,
+    pub core_in_cluster: u32,
+    pub cluster: u32,
+    pub view: View,
+    pub sizes: Sizes,
+    pub packet_bytes: u32,
+    pub home_cluster: u32,
+    pub flow_id: u32,
 }
 
 impl Task {
+    /// Fills the region.
     #[inline]
-    pub(crate) fn write(&self, region: &mut [u8; TASK_BYTES]) {
+    pub fn write(&self, region: &mut [u8; TASK_BYTES]) {
         let [scratchpad, cluster] = [self.sizes.scratchpad, self.cluster % SCRATCHPADS as u32];
         let words: [u32; TASK_BYTES / 4] = [
             Region::Task.start() + 20,

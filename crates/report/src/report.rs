@@ -11,6 +11,7 @@ pub const VERSION: u32 = 1;
 pub struct Report {
     pub version: u32,
     pub fairlane_version: &'static str,
+    pub live: bool,
     pub interrupted: bool,
     pub duration_ns: u64,
     pub cycles: u64,
@@ -22,6 +23,8 @@ pub struct Report {
     pub tenants: IndexMap<String, Tenant>,
     pub groups: IndexMap<String, Group>,
     pub sources: Vec<Source>,
+    pub ports: Vec<Port>,
+    pub departed: Packets,
     pub warnings: Vec<String>,
     pub scenario: serde_json::Value,
 }
@@ -45,6 +48,11 @@ impl Volume {
         self.packets += 1;
         self.bytes += u64::from(bytes);
     }
+
+    pub fn absorb(&mut self, more: Self) {
+        self.packets += more.packets;
+        self.bytes += more.bytes;
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -65,6 +73,8 @@ pub struct Tenant {
     pub drops: Drops,
     pub ecn_marked: u64,
     pub pauses: u64,
+    pub unsent: u64,
+    pub lost_events: u64,
     pub bytes: Bytes,
     pub core_cycles: u64,
     pub instructions: u64,
@@ -98,6 +108,7 @@ pub struct Drops {
     pub buffer_full: u64,
     pub too_large: u64,
     pub stopped: u64,
+    pub suspended: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -167,6 +178,7 @@ named!(EventKind {
     IllegalInstruction = "illegal_instruction",
     DmaFault = "dma_fault",
     SendRefused = "send_refused",
+    Suspended = "suspended",
 });
 
 #[derive(Clone, Debug, Serialize)]
@@ -234,4 +246,36 @@ pub struct Source {
     pub bytes: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mean_message_bytes: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Port {
+    pub node: String,
+    pub name: String,
+    pub kind: &'static str,
+    pub up: bool,
+    pub state: String,
+    #[serde(flatten)]
+    pub counts: PortCounts,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct PortCounts {
+    pub received: Volume,
+    pub sent: Volume,
+    pub malformed: u64,
+    pub missed: u64,
+    pub unsent: u64,
+    pub to_host: u64,
+}
+
+impl PortCounts {
+    pub fn absorb(&mut self, more: &Self) {
+        self.received.absorb(more.received);
+        self.sent.absorb(more.sent);
+        self.malformed += more.malformed;
+        self.missed += more.missed;
+        self.unsent += more.unsent;
+        self.to_host += more.to_host;
+    }
 }

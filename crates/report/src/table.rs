@@ -2,7 +2,9 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use crate::{Expectation, ProfileRow, Report, Share, Tenant, count, duration, printable, rate, table};
+use crate::{
+    Expectation, Port, PortCounts, ProfileRow, Report, Share, Tenant, count, duration, printable, rate, table,
+};
 
 const LOG_LINES: usize = 20;
 const PROFILE_ROWS: usize = 12;
@@ -18,12 +20,23 @@ fn shares(share: Share) -> [String; 2] {
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let (offered, unmatched) = (count(self.offered.packets), count(self.unmatched.packets));
-        let verb = if self.interrupted { "Interrupted after" } else { "Simulated" };
+        let verb = if self.live {
+            "Served for"
+        } else if self.interrupted {
+            "Interrupted after"
+        } else {
+            "Simulated"
+        };
+        let cores = format!(
+            "{} {}{}",
+            self.cores,
+            if self.live { "worker" } else { "core" },
+            if self.cores == 1 { "" } else { "s" }
+        );
         writeln!(
             f,
-            "{verb} {} on {} cores: {offered} packets offered, {unmatched} unmatched.\n",
-            duration(self.duration_ns),
-            self.cores
+            "{verb} {} on {cores}: {offered} packets offered, {unmatched} unmatched.\n",
+            duration(self.duration_ns)
         )?;
         let headings = [
             "<tenant",
@@ -58,6 +71,16 @@ impl Display for Report {
                 .map(|(name, group)| [&[name.clone()][..], &shares(group.share), &[group.tenants.join(", ")]].concat());
             writeln!(f, "\n{}", table(&["<group", "share", "promised", "<tenants"], rows))?;
         }
+        if !self.ports.is_empty() {
+            let rows = self.ports.iter().map(|Port { node, name, kind, state, counts, .. }| {
+                let PortCounts { received, sent, malformed, missed, unsent, to_host } = *counts;
+                let counts = [received.packets, sent.packets, malformed, missed, unsent, to_host].map(count);
+                [&[name.clone(), node.clone(), kind.to_string()][..], &counts, std::slice::from_ref(state)].concat()
+            });
+            let headings =
+                ["<port", "<node", "<kind", "received", "sent", "malformed", "missed", "unsent", "to host", "<state"];
+            writeln!(f, "\n{}", table(&headings, rows))?;
+        }
         let fairness = self.fairness;
         writeln!(
             f,
@@ -77,6 +100,9 @@ fn details(f: &mut Formatter<'_>, name: &str, tenant: &Tenant) -> Result {
     let counts = [
         (tenant.drops.too_large, "dropped for being larger than the MTU or its buffer"),
         (tenant.drops.stopped, "dropped because it had left or been stopped"),
+        (tenant.drops.suspended, "dropped while it was suspended"),
+        (tenant.unsent, "of its sends could not leave their port"),
+        (tenant.lost_events, "events found its event queue full"),
         (tenant.ecn_marked, "marked with ECN"),
         (tenant.pauses, "paused at the sender, for a time that is not in its latency"),
     ];

@@ -368,9 +368,16 @@ impl<'a> Fields<'a> {
 
     /// Refuses a key that is known, but does not go with those that were read.
     pub(crate) fn refuse_unread(&self, remedy: &str) -> Result<()> {
-        let Some((key, node)) = self.table.iter().find(|(key, _)| !self.resolved.contains_key(*key)) else {
-            return Ok(());
-        };
+        self.refuse(|key| !self.resolved.contains_key(key), remedy)
+    }
+
+    /// Likewise, any of `keys`.
+    pub(crate) fn refuse_any(&self, keys: &[&str], remedy: &str) -> Result<()> {
+        self.refuse(|key| keys.contains(&key), remedy)
+    }
+
+    fn refuse(&self, is_refused: impl Fn(&str) -> bool, remedy: &str) -> Result<()> {
+        let Some((key, node)) = self.table.iter().find(|(key, _)| is_refused(key)) else { return Ok(()) };
         Err(Error::new(format!("`{key}` does not go with the other keys here")).at(&node.key_place, "").remedy(remedy))
     }
 

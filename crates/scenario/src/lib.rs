@@ -4,6 +4,7 @@ mod device;
 mod distribution;
 mod error;
 mod fields;
+mod node;
 mod policy;
 mod rule;
 mod source;
@@ -18,10 +19,11 @@ pub use device::{AccessCycles, Calls, Device, Dispatch, EngineTiming, Instructio
 pub use distribution::{Distribution, Reading};
 pub use error::{Error, Place, Result, suggest};
 pub use fields::FilePath;
+pub use node::{HOST, MemifSocket, Node, Port, PortKind, Role};
 pub use policy::{Buffers, FragmentIn, Overflow, Policy, Run};
 pub use rule::{Rule, protocol_name};
 pub use source::{Arrivals, Capture, Generated, Payload, Size, Source, SourceKind, Steering};
-pub use tenant::{Expect, Group, Handlers, KernelSource, Memories, SendFrom, Tenant, View, Weights};
+pub use tenant::{Egress, Expect, Group, Handlers, KernelSource, Memories, SendFrom, Tenant, View, Weights};
 pub use text::read_bounded;
 
 use fields::Fields;
@@ -34,6 +36,15 @@ pub const MAX_TENANTS: usize = 16_384;
 pub const MAX_SOURCES: usize = 65_536;
 /// The most match rules, over all tenants.
 pub const MAX_RULES: usize = 65_536;
+
+/// What a scenario is read for. One file serves both, and each passes over the other's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It has no nodes.
+    Sim,
+    /// If it has nodes, it has no sources and no duration.
+    Serve,
+}
 
 /// Everything that a run depends on, but for the files that it names.
 #[derive(Debug)]
@@ -52,6 +63,8 @@ pub struct Scenario {
     pub tenants: Vec<Tenant>,
     /// In file order.
     pub sources: Vec<Source>,
+    /// In file order.
+    pub nodes: Vec<Node>,
     /// The preset, distributions and payloads that it was read with.
     read_files: Vec<PathBuf>,
     /// The scenario's own keys, with defaults filled in and one spelling for each value.
@@ -60,16 +73,20 @@ pub struct Scenario {
 
 impl Scenario {
     /// Reads the file at `path`, and applies `KEY=VALUE` settings over it.
-    pub fn load(path: &Path, settings: &[String]) -> Result<Self> {
-        let text = text::read(path).map_err(|cause| {
+    pub fn load(path: &Path, settings: &[String], purpose: Purpose) -> Result<Self> {
+        Self::parse(&Self::text(path)?, path, settings, purpose)
+    }
+
+    /// The text of the file at `path`.
+    pub fn text(path: &Path) -> Result<String> {
+        text::read(path).map_err(|cause| {
             Error::new(format!("cannot read the scenario {}: {cause}", path.display()))
                 .remedy("name a TOML file; `fairlane init DIR` writes one to start from")
-        })?;
-        Self::parse(&text, path, settings)
+        })
     }
 
     /// Reads `text` as if it were the file at `path`.
-    pub fn parse(text: &str, path: &Path, settings: &[String]) -> Result<Self> {
+    pub fn parse(text: &str, path: &Path, settings: &[String], purpose: Purpose) -> Result<Self> {
         let mut root = tree::parse(path.display().to_string(), text)?;
         for setting in settings {
             root.apply(setting)?;
@@ -80,18 +97,25 @@ impl Scenario {
                 .at(fields.place("version"), format!("this program reads version {VERSION}"))
                 .remedy("upgrade Fairlane, or correct `version`"));
         }
-        // These are for a live node.
-        fields.ignore("nodes");
-        fields.declare(&["seed", "device", "policy", "run", "groups", "tenants", "traffic"])?;
+        fields.declare(&["seed", "device", "policy", "run", "groups", "tenants", "traffic", "nodes"])?;
         let seed = fields.or("seed", 1)?;
         let device = fields.table("device", Device::read)?;
         let policy = fields.table("policy", Policy::read)?;
         let groups = fields.table("groups", Group::read_all)?;
-        let tenants = fields.table("tenants", |fields| Tenant::read_all(fields, &groups))?;
-        let run = fields.table("run", |fields| Run::read(fields, tenants.len()))?;
-        let (sources, mut read_files) = Source::read_all(&mut fields, &tenants, &device, &run)?;
+        let tenants = fields.table("tenants", |fields| Tenant::read_all(fields, &groups, purpose))?;
+        let nodes = match purpose {
+            Purpose::Sim => Vec::new(),
+            Purpose::Serve => fields.table("nodes", |fields| Node::read_all(fields, &tenants))?,
+        };
+        let mut run = fields.table("run", |fields| Run::read(fields, tenants.len()))?;
+        let (mut sources, mut read_files) =
+            if nodes.is_empty() { Source::read_all(&mut fields, &tenants, &device, &run)? } else { Default::default() };
+        // A replay takes as long as it takes, so the duration can only say which packets it has.
+        if let Some(duration) = run.duration.take_if(|_| purpose == Purpose::Serve) {
+            sources.iter_mut().for_each(|source| source.stop = Some(source.stop.unwrap_or(duration).min(duration)));
+        }
         read_files.extend(device.preset_file.clone());
-        Ok(Self { seed, device, policy, run, groups, tenants, sources, read_files, resolved: fields.finish()? })
+        Ok(Self { seed, device, policy, run, groups, tenants, sources, nodes, read_files, resolved: fields.finish()? })
     }
 
     /// The files that it names, but for tenants' memories.

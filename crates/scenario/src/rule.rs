@@ -11,7 +11,7 @@ use crate::tree::{Node, Value};
 use crate::{Error, Place, Result};
 
 const TCP: u8 = 6;
-const UDP: u8 = 17;
+pub(crate) const UDP: u8 = 17;
 const SCTP: u8 = 132;
 const PROTOCOLS: [(&str, u8); 7] =
     [("udp", UDP), ("tcp", TCP), ("sctp", SCTP), ("icmp", 1), ("icmpv6", 58), ("gre", 47), ("esp", 50)];

@@ -1,6 +1,7 @@
 //! `[tenants]` and `[groups]`.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 
 use fairlane_sched::MAX_WEIGHT;
@@ -9,11 +10,14 @@ use crate::error::suggest;
 use crate::fields::{Field, Fields, FilePath, choices, out_of_range};
 use crate::tree::{Node, Value};
 use crate::units::{Bytes, Rate, Time};
-use crate::{Error, MAX_RULES, MAX_TENANTS, Place, Result, Rule};
+use crate::{Error, MAX_RULES, MAX_TENANTS, Place, Purpose, Result, Rule};
 
 const FIRST_DEFAULT_PORT: u16 = 10_000;
 const MAX_NAME_BYTES: usize = 200;
 const MAX_CYCLE_LIMIT: u64 = 10_000_000_000;
+const MAX_FORWARDS: usize = 64;
+/// It bounds how long a packet takes, which keeps a shaper's clocks within their range.
+const MIN_BITS_PER_SECOND: f64 = 1e4;
 /// The size of a region of the guest's address space.
 const DEVICE_MEMORY: RangeInclusive<Bytes> = Bytes(0)..=Bytes(128 << 20);
 /// `host_mem_size` is 32 bits wide.
@@ -38,6 +42,8 @@ pub struct Tenant {
     pub weights: Weights,
     /// The cores that are its own.
     pub cores: Option<(u32, Place)>,
+    /// Its rates on each link.
+    pub egress: Egress,
     /// For one run, waits included.
     pub cycle_limit: u64,
     /// For all runs together.
@@ -60,6 +66,14 @@ pub struct Tenant {
     pub handlers: Handlers,
     /// The source addresses that it may use.
     pub send_from: SendFrom,
+    /// Where else than to the sender it may send on a `udp` port.
+    pub send_to: Vec<SocketAddr>,
+    /// The ports that it may forward to, which its kernel knows by their place here.
+    pub forward_to: (Vec<String>, Place),
+    /// A control socket of its own.
+    pub socket: Option<FilePath>,
+    /// Who may use that, besides the node's owner.
+    pub socket_user: Option<(String, Place)>,
     /// When its rules begin to match.
     pub join: Time,
     /// When they cease to, and its queue is dropped.
@@ -118,6 +132,17 @@ pub struct Weights {
     pub egress: u32,
 }
 
+/// Bounds on what a tenant or group sends, in bits per second.
+#[derive(Clone, Debug)]
+pub struct Egress {
+    /// A floor beneath its weighted share.
+    pub min: Option<f64>,
+    /// A cap.
+    pub max: Option<f64>,
+    /// Where they were written.
+    pub place: Place,
+}
+
 /// Something for each of a tenant's memories.
 #[derive(Debug)]
 pub struct Memories<T> {
@@ -165,6 +190,8 @@ pub struct Group {
     pub weights: Weights,
     /// The cores that are its own.
     pub cores: Option<(u32, Place)>,
+    /// Its tenants' rates together, on each link.
+    pub egress: Egress,
 }
 
 impl Group {
@@ -175,6 +202,7 @@ impl Group {
                 place: fields.node.key_place.clone(),
                 weights: weights(fields)?,
                 cores: cores(fields)?,
+                egress: fields.table("egress", egress)?,
             })
         })
     }
@@ -197,6 +225,26 @@ fn weights(fields: &mut Fields) -> Result<Weights> {
 
 fn cores(fields: &mut Fields) -> Result<Option<(u32, Place)>> {
     Ok(fields.within("cores", 1..=4096)?.map(|cores| (cores, fields.place("cores").clone())))
+}
+
+pub(crate) fn bit_rate(fields: &mut Fields, key: &'static str) -> Result<Option<f64>> {
+    match fields.get(key)? {
+        None => Ok(None),
+        Some(Rate::Bits(rate)) if rate >= MIN_BITS_PER_SECOND => Ok(Some(rate)),
+        Some(_) => Err(Error::new(format!("`{key}` is in bits, from {} up", Rate::Bits(MIN_BITS_PER_SECOND)))
+            .at(fields.place(key), "")
+            .remedy("write it as in \"10Gbit/s\"")),
+    }
+}
+
+fn egress(fields: &mut Fields) -> Result<Egress> {
+    let (min, max) = (bit_rate(fields, "min")?, bit_rate(fields, "max")?);
+    if min.zip(max).is_some_and(|(min, max)| min > max) {
+        return Err(Error::new("`min` is above `max`")
+            .at(&fields.node.place, "")
+            .remedy("lower one, or raise the other"));
+    }
+    Ok(Egress { min, max, place: fields.node.place.clone() })
 }
 
 fn size(fields: &mut Fields, key: &'static str, range: RangeInclusive<Bytes>) -> Result<Option<(u64, Place)>> {
@@ -244,11 +292,16 @@ impl<'a> Names<'a> {
 }
 
 impl Tenant {
-    pub(crate) fn read_all(fields: &mut Fields, groups: &[Group]) -> Result<Vec<Self>> {
+    pub(crate) fn read_all(fields: &mut Fields, groups: &[Group], purpose: Purpose) -> Result<Vec<Self>> {
         let groups = Names::new("group", groups.iter().map(|group| group.name.as_str()));
         let (mut port, mut rules) = (FIRST_DEFAULT_PORT, 0);
         let tenants = fields.named("tenants", MAX_TENANTS, |name, fields| {
             let tenant = Self::read(name, fields, port, &groups)?;
+            if let Some(key) = ["functions", "routes"].into_iter().find(|key| fields.has(key))
+                && purpose == Purpose::Serve
+            {
+                return Err(crate::node::no_functions(fields.place(key)));
+            }
             port += 1;
             rules += tenant.as_ref().map_or(0, |tenant| tenant.rules.len());
             if rules > MAX_RULES {
@@ -282,7 +335,7 @@ impl Tenant {
         });
         let view = fields.or("view", View::Ip)?;
         let group = fields.get("group")?.map(|name: String| groups.find(&name, fields.place("group"))).transpose()?;
-        let (weights, cores) = (weights(fields)?, cores(fields)?);
+        let (weights, cores, egress) = (weights(fields)?, cores(fields)?, fields.table("egress", egress)?);
         let cycle_limit = fields.within_or("cycle_limit", 1..=MAX_CYCLE_LIMIT, 1_000_000)?;
         let total_cycle_limit = fields.within("total_cycle_limit", 1..=u64::MAX)?;
         let packet_buffer = size(fields, "packet_buffer", Bytes(64)..=Bytes(1 << 40))?;
@@ -298,6 +351,18 @@ impl Tenant {
             Ok([symbol("header")?, symbol("payload")?, symbol("completion")?])
         })?;
         let send_from = fields.or("send_from", SendFrom::Own)?;
+        let send_to = fields.get("send_to")?.unwrap_or_default();
+        let forward_to: Vec<String> = fields.get("forward_to")?.unwrap_or_default();
+        if forward_to.len() > MAX_FORWARDS {
+            return Err(Error::new(format!("a tenant may forward to {MAX_FORWARDS} ports at most"))
+                .at(fields.place("forward_to"), "")
+                .remedy("list fewer"));
+        }
+        let socket = fields.file("socket")?;
+        let socket_user = fields.get("socket_user")?.map(|user| (user, fields.place("socket_user").clone()));
+        if socket.is_none() {
+            fields.refuse_any(&["socket_user"], "give the tenant a `socket`")?;
+        }
         let join: Time = fields.get("join")?.unwrap_or_default();
         let leave = fields.get("leave")?;
         if leave.is_some_and(|leave| leave <= join) {
@@ -316,10 +381,10 @@ impl Tenant {
             })
         })?;
         fields.declare(&["functions", "routes"])?;
-        if let (Some(_), Some((_, cores))) = (group, &cores) {
-            return Err(Error::new("a tenant in a group has no cores of its own")
-                .at(cores, "")
-                .remedy("give `cores` to the group"));
+        if let Some(key) = ["cores", "egress"].into_iter().find(|key| group.is_some() && fields.has(key)) {
+            return Err(Error::new(format!("a tenant in a group has no {key} of its own"))
+                .at(fields.place(key), "")
+                .remedy(format!("give `{key}` to the group")));
         }
         let kernel = match kernel {
             Some(kernel) => kernel,
@@ -339,6 +404,7 @@ impl Tenant {
             group,
             weights,
             cores,
+            egress,
             cycle_limit,
             total_cycle_limit,
             packet_buffer,
@@ -350,6 +416,10 @@ impl Tenant {
             params,
             handlers,
             send_from,
+            send_to,
+            forward_to: (forward_to, fields.place("forward_to").clone()),
+            socket,
+            socket_user,
             join,
             leave,
             expect,

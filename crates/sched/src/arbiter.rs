@@ -42,7 +42,15 @@ impl Arbiter {
     pub fn wake(&mut self, lane: usize, order: u64) {
         match &mut self.0 {
             Kind::Fifo(fifo) => fifo.set_head(lane, Some(order)),
-            Kind::Rounds(rounds) => rounds.waiting.push_back(lane as u32),
+            Kind::Rounds(rounds) => rounds.wake(lane),
+        }
+    }
+
+    /// A waiting `lane` is to be passed over until it is woken again.
+    pub fn sleep(&mut self, lane: usize) {
+        match &mut self.0 {
+            Kind::Fifo(fifo) => fifo.set_head(lane, None),
+            Kind::Rounds(rounds) => rounds.lanes[lane].is_asleep = true,
         }
     }
 
@@ -72,6 +80,8 @@ const BYTE: u64 = 256;
 struct Lane {
     quantum: u64,
     deficit: u64,
+    /// It is in the round, and leaves that when its turn comes.
+    is_asleep: bool,
 }
 
 struct Rounds {
@@ -85,8 +95,15 @@ struct Rounds {
 
 impl Rounds {
     fn new(quanta: impl Iterator<Item = u64>, counts_bytes: bool) -> Self {
-        let lanes: Vec<_> = quanta.map(|quantum| Lane { quantum, deficit: 0 }).collect();
+        let lanes: Vec<_> = quanta.map(|quantum| Lane { quantum, deficit: 0, is_asleep: false }).collect();
         Self { waiting: VecDeque::with_capacity(lanes.len()), lanes, credited: false, counts_bytes }
+    }
+
+    #[inline]
+    fn wake(&mut self, lane: usize) {
+        if !core::mem::take(&mut self.lanes[lane].is_asleep) {
+            self.waiting.push_back(lane as u32);
+        }
     }
 
     #[inline]
@@ -94,6 +111,10 @@ impl Rounds {
         loop {
             let index = *self.waiting.front()?;
             let lane = &mut self.lanes[index as usize];
+            if core::mem::take(&mut lane.is_asleep) {
+                self.retire(index as usize);
+                continue;
+            }
             let cost = if self.counts_bytes { u64::from(piece_bytes(index as usize)) * BYTE } else { 1 };
             if !self.credited {
                 lane.deficit += lane.quantum;

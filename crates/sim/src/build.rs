@@ -12,6 +12,8 @@ use crate::calendar::Calendar;
 use crate::chip::{Chip, Code};
 use crate::cluster::{Cluster, Core};
 use crate::engine::{Engine, Wire};
+use crate::io::EGRESS;
+use crate::shaping::Shaping;
 use crate::sim::Sim;
 use crate::slot::Slot;
 
@@ -85,9 +87,10 @@ impl<'a> Sim<'a> {
         let weights = |of: fn(&Weights) -> u32| plan.shares.iter().map(|share| of(&share.weights)).collect::<Vec<_>>();
         let (egress, dma) = (weights(|weights| weights.egress), weights(|weights| weights.dma));
         let shared = [(device.egress, &egress), (device.dma_to_host, &dma), (device.dma_from_host, &dma)].into_iter();
-        let engines: Vec<_> = (shared.chain(clusters.iter().map(|_| (device.local_dma, &dma))))
+        let mut engines: Vec<_> = (shared.chain(clusters.iter().map(|_| (device.local_dma, &dma))))
             .map(|(timing, weights)| Engine::new(timing, device, (policy.io, policy.fragment), weights))
             .collect();
+        engines[EGRESS].shaping = Shaping::new(scenario, plan, &egress);
         Ok(Self {
             policy: policy.compute,
             free_slots: slots.len(),
@@ -95,6 +98,7 @@ impl<'a> Sim<'a> {
             just_freed: usize::MAX,
             home_of: (0..plan.tenants.len()).map(|tenant| (tenant % clusters.len()) as u8).collect(),
             partitions: lay_out(plan.shares.iter().map(|share| share.cores as usize)),
+            cap_lifts: u64::MAX,
             event_record_due: u64::MAX,
             next_event_record: 0,
             last_activity: 0,

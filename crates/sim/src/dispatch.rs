@@ -5,7 +5,7 @@ use fairlane_nic::{Resource, Stall, Ticket};
 use fairlane_sched::ComputePolicy;
 
 use crate::chip::Chip;
-use crate::io::{LOCAL, stall_of};
+use crate::io::{EGRESS, LOCAL, stall_of};
 use crate::sim::Sim;
 use crate::slot::{Blocked, Next, Slot};
 
@@ -176,8 +176,12 @@ impl Sim<'_> {
     /// The job was `over`, with its commands.
     #[inline(always)]
     fn release(&mut self, index: usize, over: u64) {
+        let (slot, now) = (&mut self.slots[index], self.chip.now);
+        let tenant = slot.run.job.tenant();
+        if let Some(held) = self.chip.engines[EGRESS].is_held(self.chip.lane_of[tenant].into(), now) {
+            self.chip.nic.pace(tenant, held, now);
+        }
         // The scheduler counts a slot that is held for I/O as a core, or a flood of sends could take every slot.
-        let slot = &mut self.slots[index];
         self.chip.nic.finish(
             &mut slot.run,
             (slot.started, slot.ended, slot.core as u32),

@@ -4,6 +4,8 @@ use fairlane_nic::Transfer;
 use fairlane_scenario::{Device, EngineTiming};
 use fairlane_sched::{Arbiter, Fragmenter, IoPolicy};
 
+use crate::shaping::Shaping;
+
 const NONE: u32 = u32::MAX;
 
 /// One send or DMA of one slot.
@@ -48,11 +50,17 @@ pub(crate) struct Engine {
     pub(crate) is_due: bool,
     pub(crate) queued: u32,
     arbiter: Arbiter,
+    /// Takes the arbiter's place, where shares have minimums or caps.
+    pub(crate) shaping: Option<Box<Shaping>>,
     /// Each share's first and last command.
     lanes: Vec<(u32, u32)>,
     fragmenter: Fragmenter,
     beat_shift: u32,
     issued: u64,
+}
+
+pub(crate) fn quantum_bytes(device: &Device, fragment: Option<u32>) -> u32 {
+    fragment.unwrap_or(1024).max(device.beat)
 }
 
 impl Engine {
@@ -67,7 +75,8 @@ impl Engine {
             free_at: 0,
             is_due: false,
             queued: 0,
-            arbiter: Arbiter::new(policy, weights, fragment.unwrap_or(1024).max(device.beat)),
+            arbiter: Arbiter::new(policy, weights, quantum_bytes(device, fragment)),
+            shaping: None,
             lanes: vec![(NONE, NONE); weights.len()],
             fragmenter: Fragmenter::new(fragment),
             beat_shift: device.beat.ilog2(),
@@ -89,26 +98,39 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn submit(&mut self, lane: usize, (index, command): (usize, Command), commands: &mut [Command]) {
+    pub(crate) fn submit(
+        &mut self,
+        lane: usize,
+        (index, command): (usize, Command),
+        commands: &mut [Command],
+        now: u64,
+    ) {
         self.issued += 1;
         self.queued += 1;
         commands[index] = Command { order: self.issued, ..command };
         let (first, last) = &mut self.lanes[lane];
         if *first == NONE {
             *first = index as u32;
-            self.arbiter.wake(lane, self.issued);
+            match &mut self.shaping {
+                None => self.arbiter.wake(lane, self.issued),
+                Some(shaping) => shaping.wake(lane, self.issued, now),
+            }
         } else {
             commands[*last as usize].next = index as u32;
         }
         *last = index as u32;
     }
 
-    /// Grants the next piece. Some command must be queued.
+    /// Grants the next piece, unless every share that waits is at its cap.
     #[inline(always)]
-    pub(crate) fn grant(&mut self, commands: &mut [Command], now: u64) -> Granted {
+    pub(crate) fn grant(&mut self, commands: &mut [Command], now: u64) -> Option<Granted> {
         let piece_bytes = |lane: usize| commands[self.lanes[lane].0 as usize].transfer.piece_bytes(self.fragmenter);
         // A piece takes a beat however small it is, so that is the least that it is charged.
-        let lane = self.arbiter.grant(|lane| piece_bytes(lane).max(1 << self.beat_shift)).expect("a command is queued");
+        let charge = |lane| piece_bytes(lane).max(1 << self.beat_shift);
+        let lane = match &mut self.shaping {
+            None => self.arbiter.grant(charge),
+            Some(shaping) => shaping.shaper.grant(now, charge),
+        }?;
         let (index, bytes) = (self.lanes[lane].0 as usize, piece_bytes(lane));
         let packet_bytes = commands[index].transfer.advance(bytes);
         let is_last = commands[index].transfer.is_done();
@@ -116,10 +138,22 @@ impl Engine {
             self.lanes[lane].0 = commands[index].next;
             self.queued -= 1;
         }
-        self.arbiter.served(lane, commands.get(self.lanes[lane].0 as usize).map(|command| command.order));
+        let next = commands.get(self.lanes[lane].0 as usize).map(|command| command.order);
+        match &mut self.shaping {
+            None => self.arbiter.served(lane, next),
+            Some(shaping) => shaping.served(lane, next, bytes, now),
+        }
         let beats = self.beats(bytes);
         let arrives = self.occupy(now, beats) + u64::from(commands[index].issue_cycles + self.timing.latency_cycles);
-        Granted { command: index, bytes, beats, packet_bytes, is_last, arrives }
+        Some(Granted { command: index, bytes, beats, packet_bytes, is_last, arrives })
+    }
+
+    /// If `lane` has a cap: whether that holds up two of its commands or more.
+    #[inline]
+    pub(crate) fn is_held(&self, lane: usize, now: u64) -> Option<bool> {
+        let is_at_cap = self.shaping.as_ref()?.is_at_cap(lane, now)?;
+        let (first, last) = self.lanes[lane];
+        Some(is_at_cap && first != NONE && first != last)
     }
 }
 

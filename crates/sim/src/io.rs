@@ -8,7 +8,7 @@ use crate::sim::Sim;
 use crate::slot::{Blocked, Next, Slot};
 
 /// The engines, and after these each cluster's own.
-const EGRESS: usize = 0;
+pub(crate) const EGRESS: usize = 0;
 pub(crate) const TO_HOST: usize = 1;
 const FROM_HOST: usize = 2;
 pub(crate) const LOCAL: usize = 3;
@@ -46,7 +46,14 @@ impl Sim<'_> {
     pub(crate) fn serve(&mut self, index: usize) {
         let chip = &mut self.chip;
         let (engine, now) = (&mut chip.engines[index], chip.now);
-        let mut piece = (engine.free_at <= now).then(|| engine.grant(chip.commands.as_flattened_mut(), now));
+        let mut piece = (engine.free_at <= now).then(|| engine.grant(chip.commands.as_flattened_mut(), now)).flatten();
+        if piece.is_none() && engine.free_at <= now {
+            // It is left out of the calendar, so that another share's command is served at once.
+            engine.is_due = false;
+            self.cap_lifts =
+                engine.shaping.as_ref().and_then(|shaping| shaping.shaper.next_release()).unwrap_or(u64::MAX);
+            return;
+        }
         if let Some(piece) = piece.as_ref().filter(|_| index == EGRESS) {
             engine.free_at = engine.free_at.max(chip.wire.pace(piece, now));
         }
@@ -110,6 +117,7 @@ impl Chip<'_> {
             self.lane_of[tenant].into(),
             (slot.index * COMMANDS + free, command),
             self.commands.as_flattened_mut(),
+            now,
         );
         self.nic.set_waiting(tenant, resource_of(index), true, now);
         Some(index)

@@ -12,6 +12,7 @@ mod engine;
 mod execute;
 mod instruction_cache;
 mod io;
+mod shaping;
 mod sim;
 mod slot;
 

@@ -10,7 +10,7 @@ use fairlane_sched::ComputePolicy;
 
 use crate::chip::Chip;
 use crate::contention::Playout;
-use crate::io::TO_HOST;
+use crate::io::{EGRESS, TO_HOST};
 use crate::slot::{Blocked, Next, Slot};
 
 /// The watcher is called this often, counted in events.
@@ -39,6 +39,8 @@ pub(crate) struct Sim<'a> {
     /// When the next record of the event queue may go to the host; and when it will, if one waits.
     pub(crate) next_event_record: u64,
     pub(crate) event_record_due: u64,
+    /// When the egress engine, at which only capped shares wait, can go on.
+    pub(crate) cap_lifts: u64,
     /// The latest arrival or release.
     pub(crate) last_activity: u64,
 }
@@ -75,8 +77,10 @@ impl Sim<'_> {
             for _ in 0..WATCH_EVENTS {
                 let chip = &mut self.chip;
                 let (event, arrival) = (chip.calendar.first(), chip.nic.next_arrival());
-                let (next, chore) =
-                    (event.min(arrival), chip.nic.next_due().min(chip.watchdog).min(self.event_record_due));
+                let (next, chore) = (
+                    event.min(arrival),
+                    chip.nic.next_due().min(chip.watchdog).min(self.event_record_due).min(self.cap_lifts),
+                );
                 if chore.min(end) <= next {
                     if chore >= end || next == u64::MAX && end == u64::MAX && self.free_slots == self.slots.len() {
                         return Ok(false);
@@ -178,6 +182,12 @@ impl Sim<'_> {
         }
         if self.event_record_due <= now {
             self.deliver_event();
+        }
+        if self.cap_lifts <= now {
+            self.cap_lifts = u64::MAX;
+            if !self.chip.engines[EGRESS].is_due {
+                self.serve(EGRESS);
+            }
         }
     }
 

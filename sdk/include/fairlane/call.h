@@ -21,6 +21,10 @@ enum {
     FAIRLANE_READ_UNLOCK,
     FAIRLANE_SLEEP,
     FAIRLANE_PRINT,
+    FAIRLANE_FORWARD,
+    FAIRLANE_DELIVER,
+    FAIRLANE_DMA_TO_HOST_EVENT,
+    FAIRLANE_DMA_FROM_HOST_EVENT,
 };
 
 #define FAIRLANE_INLINE static inline __attribute__((always_inline))

@@ -27,6 +27,18 @@ FAIRLANE_INLINE int spin_send_packet(void *data, uint32_t length, spin_cmd_t *ha
     return fairlane_issued(fairlane_call2(FAIRLANE_SEND, (uint32_t)data, length), handle);
 }
 
+/* Sends through the port at place `port`, from 0, in the tenant's `forward_to`. The link header is not reversed. */
+FAIRLANE_INLINE int fairlane_forward(uint32_t port, void *data, uint32_t length, spin_cmd_t *handle)
+{
+    return fairlane_issued(fairlane_call3(FAIRLANE_FORWARD, (uint32_t)data, length, port), handle);
+}
+
+/* Puts up to an MTU of bytes in the tenant's event queue, for its process on the host. */
+FAIRLANE_INLINE int fairlane_deliver(void *data, uint32_t length, spin_cmd_t *handle)
+{
+    return fairlane_issued(fairlane_call2(FAIRLANE_DELIVER, (uint32_t)data, length), handle);
+}
+
 FAIRLANE_INLINE int spin_rdma_put(uint32_t dest, void *data, uint32_t length, spin_cmd_t *handle)
 {
     return fairlane_issued(fairlane_call3(FAIRLANE_RDMA_PUT, (uint32_t)data, length, dest), handle);
@@ -35,15 +47,15 @@ FAIRLANE_INLINE int spin_rdma_put(uint32_t dest, void *data, uint32_t length, sp
 FAIRLANE_INLINE int spin_dma_to_host(uint64_t host_addr, uint32_t nic_addr, uint32_t length, bool generate_event,
                                      spin_cmd_t *handle)
 {
-    (void)generate_event;
-    return fairlane_issued(fairlane_call_host(FAIRLANE_DMA_TO_HOST, host_addr, nic_addr, length), handle);
+    uint32_t call = generate_event ? FAIRLANE_DMA_TO_HOST_EVENT : FAIRLANE_DMA_TO_HOST;
+    return fairlane_issued(fairlane_call_host(call, host_addr, nic_addr, length), handle);
 }
 
 FAIRLANE_INLINE int spin_dma_from_host(uint64_t host_addr, uint32_t nic_addr, uint32_t length, bool generate_event,
                                        spin_cmd_t *handle)
 {
-    (void)generate_event;
-    return fairlane_issued(fairlane_call_host(FAIRLANE_DMA_FROM_HOST, host_addr, nic_addr, length), handle);
+    uint32_t call = generate_event ? FAIRLANE_DMA_FROM_HOST_EVENT : FAIRLANE_DMA_FROM_HOST;
+    return fairlane_issued(fairlane_call_host(call, host_addr, nic_addr, length), handle);
 }
 
 FAIRLANE_INLINE int spin_write_to_host(uint64_t host_addr, uint64_t data, spin_cmd_t *handle)

@@ -9,7 +9,7 @@ pub mod sim;
 use std::path::PathBuf;
 
 use fairlane_nic::Plan;
-use fairlane_scenario::{Result, Scenario};
+use fairlane_scenario::{Purpose, Result, Scenario};
 
 /// The arguments that name a scenario.
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ struct ScenarioArguments {
 
 impl ScenarioArguments {
     fn load(&self) -> Result<(Scenario, Plan)> {
-        crate::kernels::admit(Scenario::load(&self.scenario, &self.settings)?)
+        crate::kernels::admit(Scenario::load(&self.scenario, &self.settings, Purpose::Sim)?)
     }
 }
 

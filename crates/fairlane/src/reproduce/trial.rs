@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use fairlane_kernel::Engine;
 use fairlane_nic::Outputs;
 use fairlane_report::{Report, jain};
-use fairlane_scenario::{Result, Scenario};
+use fairlane_scenario::{Purpose, Result, Scenario};
 
 /// A scenario from `examples/`, built in.
 pub(super) struct Lab {
@@ -46,7 +46,8 @@ impl Lab {
             .filter(|one| !one.is_empty())
             .map(String::from)
             .collect();
-        let (scenario, plan) = crate::kernels::admit(Scenario::parse(self.text, self.path.as_ref(), &settings)?)?;
+        let (scenario, plan) =
+            crate::kernels::admit(Scenario::parse(self.text, self.path.as_ref(), &settings, Purpose::Sim)?)?;
         let outputs = Outputs { packets: packets.map(|log| log as _), ..Outputs::default() };
         Ok(fairlane_sim::simulate(&scenario, &plan, Engine::Jit, outputs, &mut |_| ControlFlow::Continue(()))?.0)
     }

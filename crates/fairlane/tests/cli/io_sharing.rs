@@ -78,3 +78,40 @@ fn a_put_is_cut_into_frames_that_hold_all_its_bytes() {
         (3, &[0x88, 0xb5, 0, 0, 0, 7, 0, 0, 3, 232][..], 3096.0)
     );
 }
+
+/// Two tenants that echo at 100 Gbit/s each, `a` with more keys.
+fn senders(keys: &str) -> String {
+    format!(
+        "run = {{ duration = '2ms', warmup = '100us' }}\n\
+         [tenants.a]\nkernel = 'builtin:echo'\n{keys}\n[tenants.b]\nkernel = 'builtin:echo'\n\
+         [[traffic]]\nsize = 1000\nrate = '100Gbit/s'\n"
+    )
+}
+
+#[test]
+fn a_cap_holds_a_tenant_s_egress_and_costs_its_neighbour_nothing() {
+    for cap in [1.0, 10.0, 80.0] {
+        let report = Folder::new().sim(&senders(&format!("egress.max = '{cap}Gbit/s'")));
+        assert_near(number(&report, "a.gbps") / cap, 1.0, 0.02);
+        assert_near(number(&report, "b.gbps"), 100.0, 0.5);
+        assert!(number(&report, "b.latency_ns.p99") < 1000.0 && number(&report, "a.packets.faulted") == 0.0);
+    }
+}
+
+#[test]
+fn a_minimum_lifts_a_tenant_above_its_weight_and_is_no_bonus_below_it() {
+    // Each packet makes its tenant send eight, so that the link out is what runs out.
+    let folder = Folder::new();
+    folder.kernel("k.c", "", "for (int i = 0; i < 8; i++) spin_send_packet(packet, size, 0);");
+    for (min, part) in [(300, 0.75), (100, 0.5)] {
+        let report = folder.sim(&senders(&format!("egress.min = '{min}Gbit/s'")).replace("builtin:echo", "k.c"));
+        let [a, b] = ["a.bytes.egress", "b.bytes.egress"].map(|path| number(&report, path));
+        assert_near(a / (a + b), part, 0.02);
+    }
+}
+
+#[test]
+fn minimums_that_the_link_cannot_carry_are_refused() {
+    let message = Folder::new().refused(&senders("egress.min = '401Gbit/s'"));
+    assert!(message.contains("401 Gbit/s of egress, but the link has 400 Gbit/s"), "{message}");
+}

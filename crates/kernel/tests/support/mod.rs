@@ -48,7 +48,7 @@ impl Machine {
         let sizes = Sizes { scratchpad: SCRATCHPAD_BYTES, handler: HANDLER_BYTES, host: 0 };
         Self {
             program: Program::new(&kernel, timing, engine),
-            memory: Rc::new(Memory::new(kernel, sizes, 0, None).unwrap()),
+            memory: Rc::new(Memory::new(kernel, sizes, 0, Default::default()).unwrap()),
             harts: [0, 1].map(|cluster| Hart::new(timing, cluster, 1024, 4096, 0).unwrap()),
         }
     }

@@ -17,8 +17,9 @@ enum Hold {
     Shared,
 }
 
+/// The locks that one run holds.
 #[derive(Default)]
-pub(crate) struct Locks {
+pub struct Locks {
     held: Vec<(u32, Hold)>,
     /// It has counted itself as this lock's first reader, and waits for the writer.
     first_reader_of: Option<u32>,
@@ -94,7 +95,7 @@ impl Locks {
     }
 
     /// Frees what a run that has faulted holds. A lock that cannot be written was never held, so errors are moot.
-    pub(crate) fn abandon(&mut self, hart: &mut Hart) {
+    pub fn abandon(&mut self, hart: &mut Hart) {
         if let Some(lock) = self.first_reader_of.take() {
             update(hart, lock.wrapping_add(READERS), |readers| readers.wrapping_sub(1)).ok();
         }
@@ -105,7 +106,7 @@ impl Locks {
 
     /// A run that returns may leave a lock for another to free.
     #[inline]
-    pub(crate) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.held.clear();
     }
 }

@@ -9,9 +9,10 @@ mod transfer;
 use fairlane_kernel::Hart;
 use fairlane_report::EventKind;
 
-pub(crate) use locks::Locks;
-pub(crate) use print::Log;
+pub use locks::Locks;
+pub use print::Log;
 pub(crate) use send::Sent;
+pub use send::{Output, Put, check_source};
 pub use transfer::{Route, Transfer};
 
 use crate::run::HOST_BASE;
@@ -19,12 +20,19 @@ use crate::{Nic, Run, Violation};
 
 /// A call and its arguments, as `sdk/include/fairlane/call.h` passes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Call {
-    Send { address: u32, bytes: u32 },
-    RdmaPut { address: u32, bytes: u32, destination: u32 },
-    DmaToHost { host: u64, address: u32, bytes: u32 },
-    DmaFromHost { host: u64, address: u32, bytes: u32 },
+    /// Each device makes this in its own way.
+    Output(Output),
+    /// This means the same on every device.
+    Inner(Inner),
+}
+
+/// A call that keeps within the tenant's own memory. A DMA that `notifies` puts an event in the tenant's queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Inner {
+    DmaToHost { host: u64, address: u32, bytes: u32, notifies: bool },
+    DmaFromHost { host: u64, address: u32, bytes: u32, notifies: bool },
     WriteToHost { host: u64, data: u64 },
     Dma { from: u32, to: u32, bytes: u32 },
     Wait { command: u32 },
@@ -61,24 +69,26 @@ impl Call {
     pub fn of(hart: &Hart) -> Self {
         let &[a0, a1, a2, a3, .., a6, number] = hart.arguments();
         let wide = |low, high| u64::from(high) << 32 | u64::from(low);
-        match number {
-            1 => Self::Send { address: a0, bytes: a1 },
-            2 => Self::RdmaPut { address: a0, bytes: a1, destination: a2 },
-            3 => Self::DmaToHost { host: wide(a0, a1), address: a2, bytes: a3 },
-            4 => Self::DmaFromHost { host: wide(a0, a1), address: a2, bytes: a3 },
-            5 => Self::WriteToHost { host: wide(a0, a1), data: wide(a2, a3) },
-            6 => Self::Dma { from: a0, to: a1, bytes: a2 },
-            WAIT => Self::Wait { command: a6 },
-            8 => Self::Test { command: a6 },
-            LOCK => Self::Lock { lock: a0 },
-            10 => Self::TryLock { lock: a0 },
-            11 => Self::Unlock { lock: a0 },
-            READ_LOCK => Self::ReadLock { lock: a0 },
-            13 => Self::ReadUnlock { lock: a0 },
-            14 => Self::Sleep { cycles: a0 },
-            15 => Self::Print { format: a0, arguments: a1 },
-            _ => Self::Unknown { number },
-        }
+        Self::Inner(match number {
+            1 => return Self::Output(Output::Send { address: a0, bytes: a1, forward: None }),
+            2 => return Self::Output(Output::Put { address: a0, bytes: a1, destination: a2 }),
+            3 | 18 => Inner::DmaToHost { host: wide(a0, a1), address: a2, bytes: a3, notifies: number == 18 },
+            4 | 19 => Inner::DmaFromHost { host: wide(a0, a1), address: a2, bytes: a3, notifies: number == 19 },
+            5 => Inner::WriteToHost { host: wide(a0, a1), data: wide(a2, a3) },
+            6 => Inner::Dma { from: a0, to: a1, bytes: a2 },
+            WAIT => Inner::Wait { command: a6 },
+            8 => Inner::Test { command: a6 },
+            LOCK => Inner::Lock { lock: a0 },
+            10 => Inner::TryLock { lock: a0 },
+            11 => Inner::Unlock { lock: a0 },
+            READ_LOCK => Inner::ReadLock { lock: a0 },
+            13 => Inner::ReadUnlock { lock: a0 },
+            14 => Inner::Sleep { cycles: a0 },
+            15 => Inner::Print { format: a0, arguments: a1 },
+            16 => return Self::Output(Output::Send { address: a0, bytes: a1, forward: Some(a2) }),
+            17 => return Self::Output(Output::Deliver { address: a0, bytes: a1 }),
+            _ => Inner::Unknown { number },
+        })
     }
 }
 
@@ -107,59 +117,63 @@ fn out_of_range(call: &'static str, address: u32, bytes: u32) -> Violation {
     Violation::Range { call, kind: EventKind::DmaFault, address, bytes }
 }
 
-impl Nic<'_> {
-    /// Makes the call at which `run` has stopped.
+impl Inner {
+    /// Makes the call, for a tenant that has `host_bytes` of host memory.
     #[inline(always)]
-    pub fn call(&mut self, run: &mut Run) -> Result<Effect, Violation> {
-        let tenant = run.job.tenant();
+    pub fn make(self, hart: &mut Hart, locks: &mut Locks, log: &mut Log, host_bytes: u64) -> Result<Effect, Violation> {
         let host_offset = |call, address: u64, bytes: u32| {
-            let host_bytes = self.tenants[tenant].sizes.host;
             let offset = address
                 .checked_sub(HOST_BASE)
                 .filter(|&offset| offset <= host_bytes && u64::from(bytes) <= host_bytes - offset);
             offset.ok_or(Violation::HostRange { call, address, bytes, host_bytes })
         };
-        let hart = &mut *run.hart;
-        let (route, bytes) = match Call::of(hart) {
-            Call::DmaToHost { host, address, bytes } => {
+        let (route, bytes) = match self {
+            Self::DmaToHost { host, address, bytes, .. } => {
                 const NAME: &str = "spin_dma_to_host";
                 hart.copy_to_host(address, host_offset(NAME, host, bytes)?, bytes)
                     .ok_or_else(|| out_of_range(NAME, address, bytes))?;
                 (Route::ToHost, bytes)
             }
-            Call::DmaFromHost { host, address, bytes } => {
+            Self::DmaFromHost { host, address, bytes, .. } => {
                 const NAME: &str = "spin_dma_from_host";
                 hart.copy_from_host(host_offset(NAME, host, bytes)?, address, bytes)
                     .ok_or_else(|| out_of_range(NAME, address, bytes))?;
                 (Route::FromHost, bytes)
             }
-            Call::WriteToHost { host, data } => {
-                let offset = host_offset("spin_write_to_host", host, 8)?;
-                self.tenants[tenant].memory.write(None, offset, &data.to_le_bytes());
+            Self::WriteToHost { host, data } => {
+                hart.write_to_host(host_offset("spin_write_to_host", host, 8)?, &data.to_le_bytes());
                 (Route::ToHost, 8)
             }
-            Call::Dma { from, to, bytes } => {
+            Self::Dma { from, to, bytes } => {
                 let culprit = if hart.readable_bytes(from) < bytes { from } else { to };
                 hart.copy(from, to, bytes).ok_or_else(|| out_of_range("spin_dma", culprit, bytes))?;
                 (Route::Local, bytes)
             }
-            Call::Send { address, bytes } => (Route::Egress, self.send(run, address, bytes)?),
-            Call::RdmaPut { address, bytes, destination } => {
-                return Ok(Effect::Packets(self.put(run, address, bytes, destination)?));
-            }
-            Call::Wait { command } => return Ok(Effect::Wait(command)),
-            Call::Test { command } => return Ok(Effect::Test(command)),
-            Call::Lock { lock } => return run.locks.lock(hart, lock),
-            Call::TryLock { lock } => return run.locks.try_lock(hart, lock),
-            Call::Unlock { lock } => return run.locks.unlock(hart, lock),
-            Call::ReadLock { lock } => return run.locks.read_lock(hart, lock),
-            Call::ReadUnlock { lock } => return run.locks.read_unlock(hart, lock),
-            Call::Sleep { cycles } => return Ok(Effect::Sleep(cycles)),
-            Call::Print { format, arguments } => {
-                return self.logs[tenant].print(hart, format, arguments).map(Effect::Printed);
-            }
-            Call::Unknown { number } => return Err(Violation::UnknownCall(number)),
+            Self::Wait { command } => return Ok(Effect::Wait(command)),
+            Self::Test { command } => return Ok(Effect::Test(command)),
+            Self::Lock { lock } => return locks.lock(hart, lock),
+            Self::TryLock { lock } => return locks.try_lock(hart, lock),
+            Self::Unlock { lock } => return locks.unlock(hart, lock),
+            Self::ReadLock { lock } => return locks.read_lock(hart, lock),
+            Self::ReadUnlock { lock } => return locks.read_unlock(hart, lock),
+            Self::Sleep { cycles } => return Ok(Effect::Sleep(cycles)),
+            Self::Print { format, arguments } => return log.print(hart, format, arguments).map(Effect::Printed),
+            Self::Unknown { number } => return Err(Violation::UnknownCall(number)),
         };
         Ok(Effect::Transfer(route, bytes))
+    }
+}
+
+impl Nic<'_> {
+    /// Makes the call at which `run` has stopped.
+    #[inline(always)]
+    pub fn call(&mut self, run: &mut Run) -> Result<Effect, Violation> {
+        let tenant = run.job.tenant();
+        match Call::of(&run.hart) {
+            Call::Output(output) => self.output(run, output),
+            Call::Inner(call) => {
+                call.make(&mut run.hart, &mut run.locks, &mut self.logs[tenant], self.tenants[tenant].sizes.host)
+            }
+        }
     }
 }

@@ -8,15 +8,30 @@ use crate::Violation;
 /// One call reads no more of its format, and writes no more.
 const MAX_PRINT_BYTES: usize = 1024;
 
-pub(crate) struct Log {
+/// What tenants' logs may take, each and together.
+const LOG_BYTES: usize = 64 << 10;
+const ALL_LOGS_BYTES: usize = 16 << 20;
+
+/// What one tenant has printed.
+#[derive(Clone)]
+pub struct Log {
     bytes: Vec<u8>,
     limit_bytes: usize,
     dropped_bytes: u64,
 }
 
 impl Log {
-    pub(crate) fn new(limit_bytes: usize) -> Self {
-        Self { bytes: Vec::new(), limit_bytes, dropped_bytes: 0 }
+    /// The log of one among so many `tenants`.
+    pub fn new(tenants: usize) -> Self {
+        Self { bytes: Vec::new(), limit_bytes: LOG_BYTES.min(ALL_LOGS_BYTES / tenants), dropped_bytes: 0 }
+    }
+
+    /// Adds what was printed `later`, and drops the oldest text to make room.
+    pub fn absorb(&mut self, later: &Self) {
+        self.bytes.extend_from_slice(&later.bytes);
+        let excess = self.bytes.len().saturating_sub(later.limit_bytes);
+        self.bytes.drain(..excess);
+        self.dropped_bytes += later.dropped_bytes + excess as u64;
     }
 
     /// Gives the number of bytes read and written, which is what the call costs.
@@ -30,7 +45,8 @@ impl Log {
         Ok((format.len() + text.len()) as u32)
     }
 
-    pub(crate) fn report(&self) -> fairlane_report::Log {
+    /// As the report has it.
+    pub fn report(&self) -> fairlane_report::Log {
         fairlane_report::Log { text: String::from_utf8_lossy(&self.bytes).into(), dropped_bytes: self.dropped_bytes }
     }
 }

@@ -3,9 +3,9 @@
 use fairlane_kernel::Hart;
 use fairlane_kernel::layout::Region;
 use fairlane_scenario::{SendFrom, View};
-use fairlane_traffic::{Flow, Headers, pspin};
+use fairlane_traffic::{Flow, Headers, Matcher, pspin};
 
-use super::out_of_range;
+use super::{Effect, Route, out_of_range};
 use crate::{Nic, Run, Violation};
 
 /// Headers are looked for in this many bytes.
@@ -15,6 +15,81 @@ const PUT_HEADER_BYTES: u32 = 32;
 /// IEEE's first EtherType for local experiments.
 const PUT_ETHERTYPE: [u8; 2] = [0x88, 0xb5];
 
+/// A call by which bytes leave the tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Output {
+    /// A reply; or a packet for the port at `forward` in the tenant's `forward_to`.
+    Send {
+        address: u32,
+        bytes: u32,
+        forward: Option<u32>,
+    },
+    Put {
+        address: u32,
+        bytes: u32,
+        destination: u32,
+    },
+    Deliver {
+        address: u32,
+        bytes: u32,
+    },
+}
+
+impl Output {
+    /// Checks its arguments, for a tenant with so many `forwards`. A packet of the run's own size may always leave;
+    /// that size counts `hidden_bytes` which its view does not.
+    #[inline(always)]
+    pub fn check(self, hart: &Hart, (mtu, hidden_bytes): (u32, u32), forwards: usize) -> Result<(), Violation> {
+        let most = mtu.saturating_sub(hidden_bytes).max(hart.len(Region::Packet));
+        let (call, address, bytes, most) = match self {
+            Self::Send { forward: Some(port), .. } if port as usize >= forwards => {
+                return Err(Violation::NoSuchPort { port, forwards });
+            }
+            Self::Send { address, bytes, forward: None } => ("spin_send_packet", address, bytes, most),
+            Self::Send { address, bytes, .. } => ("fairlane_forward", address, bytes, most),
+            Self::Deliver { address, bytes } => ("fairlane_deliver", address, bytes, most.max(mtu)),
+            Self::Put { address, bytes, .. } => ("spin_rdma_put", address, bytes, u32::MAX),
+        };
+        if hart.readable_bytes(address) < bytes {
+            Err(out_of_range(call, address, bytes))
+        } else if bytes > most {
+            Err(Violation::TooLong { call, bytes, mtu })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A tenant may answer its packet or pass it on, and may send what replies would bring back to it. Bytes that are no
+/// IP packet have no source to check. `start` is the start of the `bytes` that it sends, as they go on the wire.
+pub fn check_source(
+    matcher: &Matcher,
+    (tenant, view): (usize, View),
+    received: &Flow,
+    start: &[u8],
+    bytes: usize,
+) -> Result<(), Violation> {
+    let start = &start[..start.len().min(INSPECTED_BYTES)];
+    let headers = if view == View::Ethernet { Headers::of_frame(start) } else { Headers::of_ip(start) };
+    if headers.flow.version == 0 && !headers.is_unresolved || headers.link_bytes + headers.ip_bytes > bytes {
+        return Ok(());
+    }
+    let sent = Flow {
+        dst_mac: received.dst_mac,
+        vlan: if view == View::Ethernet { headers.flow.vlan } else { received.vlan },
+        ..headers.flow
+    };
+    let reply = sent.reversed();
+    if headers.is_unresolved {
+        Err(Violation::Unchecked)
+    } else if reply == *received || sent == *received || matcher.may_provoke(tenant, &reply) {
+        Ok(())
+    } else {
+        Err(Violation::Spoofed(sent))
+    }
+}
+
 /// What a run has sent. A put can be as long as its memory, so its frames are only made as they leave.
 pub(crate) enum Sent {
     Frame(Vec<u8>),
@@ -22,7 +97,7 @@ pub(crate) enum Sent {
 }
 
 /// What is left of a `spin_rdma_put`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Put {
     address: u32,
     bytes: u32,
@@ -33,12 +108,9 @@ pub struct Put {
 }
 
 impl Put {
-    /// Checks the call's arguments.
-    pub fn new(hart: &Hart, address: u32, bytes: u32, destination: u32, mtu: u32) -> Result<Self, Violation> {
-        if hart.readable_bytes(address) < bytes {
-            return Err(out_of_range("spin_rdma_put", address, bytes));
-        }
-        Ok(Self { address, bytes, destination, offset: 0, room_bytes: mtu - PUT_HEADER_BYTES })
+    /// For a call that has been [checked](Output::check).
+    pub fn new(address: u32, bytes: u32, destination: u32, mtu: u32) -> Self {
+        Self { address, bytes, destination, offset: 0, room_bytes: mtu - PUT_HEADER_BYTES }
     }
 
     /// Whether nothing is left.
@@ -76,81 +148,59 @@ impl Run {
 }
 
 impl Nic<'_> {
+    #[inline(always)]
+    pub(super) fn output(&mut self, run: &mut Run, output: Output) -> Result<Effect, Violation> {
+        let (mtu, forwards) = (self.scenario.device.mtu, self.tenants[run.job.tenant()].forwards.into());
+        output.check(&run.hart, (mtu, run.hidden_bytes), forwards)?;
+        Ok(match output {
+            Output::Send { address, bytes, forward } => {
+                Effect::Transfer(Route::Egress, self.send(run, address, bytes, forward.is_none())?)
+            }
+            Output::Put { address, bytes, destination } => {
+                let put = Put::new(address, bytes, destination, mtu);
+                if self.captures_egress() && !put.is_done() {
+                    run.sent.push_back(Sent::Put(self.link_header(run, true), put));
+                }
+                Effect::Packets(bytes + bytes.div_ceil(put.room_bytes) * PUT_HEADER_BYTES)
+            }
+            Output::Deliver { bytes, .. } => Effect::Transfer(Route::ToHost, bytes),
+        })
+    }
+
     /// Gives the bytes that the link will carry.
-    pub(super) fn send(&mut self, run: &mut Run, address: u32, bytes: u32) -> Result<u32, Violation> {
-        let denied = || out_of_range("spin_send_packet", address, bytes);
-        if run.hart.readable_bytes(address) < bytes {
-            return Err(denied());
-        }
-        let mtu = self.scenario.device.mtu;
-        if bytes > mtu.saturating_sub(run.hidden_bytes).max(run.hart.len(Region::Packet)) {
-            return Err(Violation::TooLong { bytes, mtu });
-        } else if bytes == 0 {
+    fn send(&mut self, run: &mut Run, address: u32, bytes: u32, is_reply: bool) -> Result<u32, Violation> {
+        if bytes == 0 {
             return Ok(0);
         }
-        let tenant = &self.tenants[run.job.tenant()];
+        let (index, bytes) = (run.job.tenant(), bytes as usize);
+        let tenant = &self.tenants[index];
+        let read = |start: &mut [u8]| {
+            run.hart.read(address, start).expect("the call was checked");
+            if tenant.view == View::Pspin {
+                pspin::to_wire(start, bytes);
+            }
+        };
         if tenant.send_from == SendFrom::Own {
-            let mut start = [0; INSPECTED_BYTES];
-            let start = &mut start[..INSPECTED_BYTES.min(bytes as usize)];
-            run.hart.read(address, start).ok_or_else(denied)?;
-            self.check_source(run, start, bytes)?;
+            let start = &mut [0; INSPECTED_BYTES][..INSPECTED_BYTES.min(bytes)];
+            read(start);
+            let received = self.traffic.flow(&run.job.packet);
+            check_source(self.traffic.matcher(), (index, tenant.view), &received, start, bytes)?;
         }
         if self.captures_egress() {
-            let mut frame = if tenant.view == View::Ethernet { Vec::new() } else { self.reply_header(run) };
+            let mut frame = if tenant.view == View::Ethernet { Vec::new() } else { self.link_header(run, is_reply) };
             let link_bytes = frame.len();
-            frame.resize(link_bytes + bytes as usize, 0);
-            run.hart.read(address, &mut frame[link_bytes..]).ok_or_else(denied)?;
-            if tenant.view == View::Pspin {
-                pspin::to_wire(&mut frame[link_bytes..], bytes as usize);
-            }
+            frame.resize(link_bytes + bytes, 0);
+            read(&mut frame[link_bytes..]);
             run.sent.push_back(Sent::Frame(frame));
         }
-        Ok(bytes + run.hidden_bytes)
+        Ok(bytes as u32 + run.hidden_bytes)
     }
 
-    /// A tenant may answer its packet or pass it on, and may send what replies would bring back to it. Bytes that
-    /// are no IP packet have no source to check.
-    fn check_source(&self, run: &Run, start: &mut [u8], bytes: u32) -> Result<(), Violation> {
-        let tenant = run.job.tenant();
-        let view = self.tenants[tenant].view;
-        if view == View::Pspin {
-            pspin::to_wire(&mut start[..pspin::MAX_HEADER_BYTES.min(bytes as usize)], bytes as usize);
-        }
-        let headers = if view == View::Ethernet { Headers::of_frame(start) } else { Headers::of_ip(start) };
-        if headers.flow.version == 0 && !headers.is_unresolved || headers.link_bytes + headers.ip_bytes > bytes as usize
-        {
-            return Ok(());
-        }
-        let received = self.traffic.flow(&run.job.packet);
-        let sent = Flow {
-            dst_mac: received.dst_mac,
-            vlan: if view == View::Ethernet { headers.flow.vlan } else { received.vlan },
-            ..headers.flow
-        };
-        let reply = sent.reversed();
-        if headers.is_unresolved {
-            Err(Violation::Unchecked)
-        } else if reply == received || sent == received || self.traffic.matcher().may_provoke(tenant, &reply) {
-            Ok(())
-        } else {
-            Err(Violation::Spoofed(sent))
-        }
-    }
-
-    /// The packet's link header, reversed.
-    fn reply_header(&self, run: &Run) -> Vec<u8> {
+    /// The packet's link header, reversed for a reply.
+    fn link_header(&self, run: &Run, is_reply: bool) -> Vec<u8> {
         let mut header = self.traffic.link_header(&run.job.packet).to_vec();
         header.resize(header.len().max(14), 0);
-        header[..12].rotate_left(6);
+        header[..12].rotate_left(if is_reply { 6 } else { 0 });
         header
-    }
-
-    pub(super) fn put(&mut self, run: &mut Run, address: u32, bytes: u32, destination: u32) -> Result<u32, Violation> {
-        let mtu = self.scenario.device.mtu;
-        let put = Put::new(&run.hart, address, bytes, destination, mtu)?;
-        if self.captures_egress() && !put.is_done() {
-            run.sent.push_back(Sent::Put(self.reply_header(run), put));
-        }
-        Ok(bytes + bytes.div_ceil(put.room_bytes) * PUT_HEADER_BYTES)
     }
 }

@@ -45,6 +45,7 @@ struct Demand {
 }
 
 /// In the order in which a packet touches it.
+#[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Account {
     pub(crate) offered: u64,
@@ -71,6 +72,8 @@ pub(crate) struct Account {
     pub(crate) faulted: u64,
     pub(crate) marked: u64,
     pub(crate) pauses: u64,
+    pub(crate) unsent: u64,
+    pub(crate) lost_events: u64,
 }
 
 impl Account {
@@ -97,6 +100,8 @@ impl Account {
             faulted: 0,
             marked: 0,
             pauses: 0,
+            unsent: 0,
+            lost_events: 0,
         }
     }
 
@@ -134,12 +139,20 @@ impl Account {
         demand.waiting = if more { demand.waiting + 1 } else { demand.waiting - 1 };
     }
 
+    /// The tenant waited for `cycles` of a period, `unbroken` or not.
+    pub(super) fn add_wait(&mut self, resource: Resource, cycles: u64, unbroken: bool) {
+        let demand = &mut self.demands[resource as usize];
+        demand.waited_cycles += cycles;
+        demand.stretch_cycles = if unbroken { demand.stretch_cycles + cycles } else { 0 };
+        demand.longest_cycles = demand.longest_cycles.max(demand.stretch_cycles);
+    }
+
     pub(super) fn count_waits(&mut self, now: u64) {
         self.demands.iter_mut().for_each(|demand| demand.count_wait(now));
     }
 
     pub(crate) fn dropped(&self) -> u64 {
-        self.drops.buffer_full + self.drops.too_large + self.drops.stopped
+        self.drops.buffer_full + self.drops.too_large + self.drops.stopped + self.drops.suspended
     }
 }
 

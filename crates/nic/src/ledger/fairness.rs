@@ -6,13 +6,14 @@ use fairlane_scenario::units::Time;
 use super::{Account, Resource, stretch};
 use crate::{Clock, Plan};
 
-const PERIOD: Time = Time(10_000_000);
 const RESOURCES: [Resource; 3] = [Resource::Compute, Resource::Dma, Resource::Egress];
 
 /// Use, and cycles spent waiting, of each resource.
 type Totals = [(u64, u64); 3];
 
+#[derive(Clone)]
 pub(crate) struct Fairness {
+    length: Time,
     share_of: Vec<usize>,
     weights: Vec<[u32; 3]>,
     /// Each tenant's totals when its last period closed.
@@ -27,8 +28,9 @@ pub(crate) struct Fairness {
 }
 
 impl Fairness {
-    pub(super) fn new(plan: &Plan) -> Self {
+    pub(super) fn new(plan: &Plan, length: Time) -> Self {
         Self {
+            length,
             share_of: plan.tenants.iter().map(|tenant| tenant.share).collect(),
             weights: plan
                 .shares
@@ -43,9 +45,15 @@ impl Fairness {
         }
     }
 
+    /// Goes on with the tenants of `plan`, given where each was before.
+    pub(super) fn follow(&mut self, plan: &Plan, previous: &[Option<usize>]) {
+        let before = previous.iter().map(|index| index.map(|index| self.before[index]).unwrap_or_default()).collect();
+        *self = Self { before, period: self.period.take(), indices: self.indices, ..Self::new(plan, self.length) };
+    }
+
     /// Gives the end of the period.
     pub(super) fn open(&mut self, clock: &Clock, now: u64) -> u64 {
-        self.period.get_or_insert_with(|| now..stretch(clock, PERIOD, now).1).end
+        self.period.get_or_insert_with(|| now..stretch(clock, self.length, now).1).end
     }
 
     pub(super) fn period_end(&self) -> u64 {

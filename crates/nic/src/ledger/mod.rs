@@ -7,6 +7,7 @@ mod account;
 mod bottleneck;
 mod fairness;
 mod summary;
+mod tally;
 mod timeline;
 
 use fairlane_report::{Histogram, Volume};
@@ -18,11 +19,16 @@ pub use account::{Resource, Stall};
 use bottleneck::Context;
 use fairness::Fairness;
 pub use summary::Standing;
+pub use tally::Tally;
 use timeline::Timeline;
 
 use crate::{Clock, Plan};
 
-pub(crate) struct Ledger {
+const PERIOD: Time = Time(10_000_000);
+
+/// All tenants' accounts.
+#[derive(Clone)]
+pub struct Ledger {
     pub(crate) accounts: Vec<Account>,
     pub(crate) offered: Volume,
     pub(crate) unmatched: Volume,
@@ -46,15 +52,27 @@ fn stretch(clock: &Clock, length: Time, now: u64) -> (u64, u64) {
 }
 
 impl Ledger {
+    /// For a simulation.
     pub(crate) fn new(scenario: &Scenario, plan: &Plan, clock: Clock) -> Self {
         // A histogram of three digits can take 200 KiB, and one of two 20.
         let digits = if plan.tenants.len() <= 128 { 3 } else { 2 };
+        Self::with(scenario, plan, clock, digits, (PERIOD, scenario.run.window))
+    }
+
+    /// `period` is that of fairness, and the timeline's first window unless one is stated.
+    fn with(
+        scenario: &Scenario,
+        plan: &Plan,
+        clock: Clock,
+        digits: u8,
+        (period, window): (Time, Option<Time>),
+    ) -> Self {
         Self {
             accounts: plan.tenants.iter().map(|_| Account::new(digits)).collect(),
             offered: Volume::default(),
             unmatched: Volume::default(),
-            fairness: Fairness::new(plan),
-            timeline: Timeline::new(scenario),
+            fairness: Fairness::new(plan, period),
+            timeline: Timeline::new(plan.tenants.len(), period, window),
             warmup_end: clock.cycles(scenario.run.warmup),
             warmup_cycles: None,
             active: Vec::new(),
@@ -65,7 +83,7 @@ impl Ledger {
     }
 
     /// An empty histogram like its tenants'.
-    pub fn histogram(&self) -> Histogram {
+    pub(crate) fn histogram(&self) -> Histogram {
         Histogram::new(self.digits)
     }
 

@@ -58,6 +58,7 @@ impl Ledger {
         let mut report = Report {
             version: report::VERSION,
             fairlane_version: env!("CARGO_PKG_VERSION"),
+            live: false,
             interrupted: false,
             duration_ns: self.clock.nanoseconds(now),
             cycles: now,
@@ -69,6 +70,8 @@ impl Ledger {
             tenants: tenants.collect(),
             groups: Default::default(),
             sources: Vec::new(),
+            ports: Vec::new(),
+            departed: Default::default(),
             warnings: plan.warnings.iter().cloned().chain(self.timeline.warning()).collect(),
             scenario: scenario.resolved.clone(),
         };
@@ -90,7 +93,7 @@ impl Summary<'_> {
         };
         let others = (until(end) - until(start) - account.used(Resource::Compute) as f64)
             / (self.cores * (end - start).max(1) as f64);
-        let is_static = self.scenario.policy.compute == ComputePolicy::Static;
+        let is_static = self.scenario.policy.compute == ComputePolicy::Static && self.scenario.nodes.is_empty();
         let withheld = if is_static { 1.0 - self.plan.tenants[tenant].promised } else { others };
         Context { cycles: end - start, withheld, link_bound: link_bound && account.offered > 0 }
     }
@@ -124,6 +127,8 @@ impl Summary<'_> {
             drops: account.drops,
             ecn_marked: account.marked,
             pauses: account.pauses,
+            unsent: account.unsent,
+            lost_events: account.lost_events,
             bytes: report::Bytes {
                 admitted: account.admitted_bytes,
                 egress: account.used(Resource::Egress),

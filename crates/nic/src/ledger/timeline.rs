@@ -1,18 +1,18 @@
 //! Each tenant's use, window by window. Windows double in width to keep their number bounded.
 
+use fairlane_scenario::Run;
 use fairlane_scenario::units::Time;
-use fairlane_scenario::{Run, Scenario};
 
 use super::{Account, Resource, stretch};
 use crate::Clock;
 
-const FIRST_WINDOW: Time = Time(10_000_000);
 /// The most windows, where the scenario does not choose their width.
 const DEFAULT_WINDOWS: u64 = 128;
 
 /// Core cycles, packets completed and egress bytes.
 type Cell = [u64; 3];
 
+#[derive(Clone)]
 pub(crate) struct Timeline {
     window: Time,
     max_windows: u64,
@@ -24,16 +24,23 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn new(scenario: &Scenario) -> Self {
-        let (tenants, run) = (scenario.tenants.len(), &scenario.run);
-        let stated = run.window;
+    pub(super) fn new(tenants: usize, first_window: Time, stated: Option<Time>) -> Self {
         let max_windows = if stated.is_some() { Run::max_windows(tenants) } else { DEFAULT_WINDOWS };
         Self {
-            window: stated.unwrap_or(FIRST_WINDOW),
+            window: stated.unwrap_or(first_window),
             max_windows,
             stated,
             current: 0,
             tenants: vec![Default::default(); tenants],
+        }
+    }
+
+    /// Goes on with other tenants, given where each was before.
+    pub(super) fn follow(&mut self, previous: &[Option<usize>]) {
+        let mut take = |index: usize| std::mem::take(&mut self.tenants[index]);
+        self.tenants = previous.iter().map(|index| index.map(&mut take).unwrap_or_default()).collect();
+        if self.stated.is_some() {
+            self.max_windows = Run::max_windows(previous.len());
         }
     }
 

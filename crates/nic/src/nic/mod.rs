@@ -24,10 +24,6 @@ use crate::profile::Profile;
 use crate::queues::Queues;
 use crate::{Clock, Job, Plan, memory};
 
-/// What tenants' logs may take, each and together.
-const LOG_BYTES: usize = 64 << 10;
-const ALL_LOGS_BYTES: usize = 16 << 20;
-
 /// What a run writes as it goes.
 #[derive(Default)]
 pub struct Outputs<'a> {
@@ -53,6 +49,7 @@ pub(crate) struct Tenant {
     is_stopped: bool,
     pub(crate) view: View,
     pub(crate) send_from: SendFrom,
+    pub(crate) forwards: u8,
     has_timer: bool,
     pub(crate) memory: Rc<Memory>,
     cycle_limit: u64,
@@ -134,6 +131,7 @@ impl<'a> Nic<'a> {
                 is_stopped: false,
                 view: tenant.view,
                 send_from: tenant.send_from,
+                forwards: tenant.forward_to.0.len() as u8,
                 has_timer: false,
                 memory,
                 cycle_limit: tenant.cycle_limit,
@@ -160,7 +158,7 @@ impl<'a> Nic<'a> {
             programs: plan.kernels.iter().map(|kernel| Program::new(kernel, timing, engine)).collect(),
             ledger: Ledger::new(scenario, plan, clock),
             events: Events::new(count),
-            logs: (0..count).map(|_| Log::new(LOG_BYTES.min(ALL_LOGS_BYTES / count))).collect(),
+            logs: (0..count).map(|_| Log::new(count)).collect(),
             profiles: outputs.profile.then(|| (0..count).map(|_| Profile::default()).collect()),
             next_timer: timers.peek().map_or(u64::MAX, |timer| timer.0.0),
             timers,

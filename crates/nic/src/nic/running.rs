@@ -177,6 +177,12 @@ impl Nic<'_> {
         }
     }
 
+    /// A job of a tenant with a cap on its egress is about to finish, while that cap has `held` up more of its sends
+    /// or not. Without this, the tenant's jobs would take every idle core only to wait there.
+    pub fn pace(&mut self, tenant: usize, held: bool, now: u64) {
+        self.queues.pace(tenant, held, now);
+    }
+
     /// The job is over, with its I/O. Its handler ran from `start` to `end` on `core`, and it cost `cost_cycles`.
     #[inline(always)]
     pub fn finish(&mut self, run: &mut Run, (start, end, core): (u64, u64, u32), cost_cycles: u64, now: u64) {

@@ -21,7 +21,7 @@ impl Fifo {
     pub(crate) fn set_head(&mut self, queue: usize, order: Option<u64>) {
         let Some(order) = order else { return self.heads.remove(queue) };
         let base = self.base.get_or_insert(order.wrapping_sub(SPAN));
-        if order.wrapping_sub(*base) >= 3 * SPAN {
+        while order.wrapping_sub(*base).cast_signed() >= 3 * SPAN.cast_signed() {
             *base = base.wrapping_add(SPAN);
             self.heads.lower_all(SPAN << INDEX_BITS);
         }

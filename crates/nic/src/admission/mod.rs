@@ -1,0 +1,154 @@
+//! Decides whether the tenants fit the device, or the nodes if there are any, and what each gets.
+
+mod pool;
+mod shares;
+mod sizes;
+
+use std::sync::Arc;
+
+use fairlane_kernel::{Kernel, Sizes};
+use fairlane_scenario::{Buffers, Error, Generated, Result, Scenario, SourceKind, Tenant};
+use fairlane_sched::ComputePolicy;
+use rustc_hash::FxHashMap;
+
+pub use shares::Share;
+pub(crate) use sizes::DEFAULT_L1_BYTES;
+use sizes::bytes;
+
+use crate::buffers::UNIT_BYTES;
+use crate::{handlers, memory};
+
+/// What one tenant gets.
+#[derive(Debug)]
+pub struct Admitted {
+    /// Its kernel.
+    pub kernel: Arc<Kernel>,
+    /// That kernel's place in [`Plan::kernels`].
+    pub program: usize,
+    /// The address of each [`Handler`](crate::Handler).
+    pub entries: [Option<u32>; 3],
+    /// Its memories.
+    pub sizes: Sizes,
+    /// The most packet memory that it may hold; on a node, on each worker.
+    pub buffer_bytes: u64,
+    /// The share that it draws on.
+    pub share: usize,
+    /// Its fraction of the cores when every tenant is busy.
+    pub promised: f64,
+}
+
+impl Admitted {
+    /// The largest packet that both the MTU and its whole buffer allow.
+    pub fn max_size(&self, scenario: &Scenario) -> u32 {
+        (self.buffer_bytes / UNIT_BYTES * UNIT_BYTES).min(scenario.device.mtu.into()) as u32
+    }
+}
+
+/// A scenario's tenants, fitted to its device.
+#[derive(Debug)]
+pub struct Plan {
+    /// In the scenario's order.
+    pub tenants: Vec<Admitted>,
+    /// Each binary once, however many tenants run it.
+    pub kernels: Vec<Arc<Kernel>>,
+    /// In the order of their first tenants.
+    pub shares: Vec<Share>,
+    /// What is allowed, but may not be what was meant.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Admits the tenants, given each one's kernel. Those that share a binary must share its `Arc`.
+    pub fn new(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Self> {
+        let Scenario { device, tenants, .. } = scenario;
+        let mut needs = Vec::with_capacity(tenants.len());
+        for (tenant, kernel) in tenants.iter().zip(&kernels) {
+            check_code_size(tenant, kernel, device.code_memory)?;
+            needs.push(memory::needs(tenant, kernel)?);
+        }
+        let divide = if scenario.nodes.is_empty() { sizes::on_device } else { sizes::on_nodes };
+        let sizes = divide(scenario, &kernels, &needs)?;
+        let (shares, share_of) = shares::divide(scenario)?;
+        let member_weights: Vec<f64> = shares
+            .iter()
+            .map(|share| share.members.iter().map(|&member| f64::from(tenants[member].weights.compute)).sum())
+            .collect();
+        let (mut distinct, mut places) = (Vec::new(), FxHashMap::default());
+        let admit = |(index, kernel): (usize, Arc<Kernel>)| {
+            let program = *places.entry(Arc::as_ptr(&kernel)).or_insert_with(|| {
+                distinct.push(Arc::clone(&kernel));
+                distinct.len() - 1
+            });
+            let (tenant, share) = (&tenants[index], share_of[index]);
+            Ok(Admitted {
+                entries: handlers::find(tenant, &kernel)?,
+                kernel,
+                program,
+                sizes: sizes[index].0,
+                buffer_bytes: sizes[index].1,
+                share,
+                promised: shares[share].promised * f64::from(tenant.weights.compute) / member_weights[share],
+            })
+        };
+        let tenants: Vec<_> = kernels.into_iter().enumerate().map(admit).collect::<Result<_>>()?;
+        Ok(Self { warnings: warnings(scenario, &tenants), tenants, kernels: distinct, shares })
+    }
+
+    /// Adds the sizes that were left to it to the resolved scenario.
+    pub fn resolve(&self, scenario: &mut Scenario) {
+        for (tenant, admitted) in scenario.tenants.iter().zip(&self.tenants) {
+            let (resolved, sizes) = (&mut scenario.resolved["tenants"][&tenant.name], admitted.sizes);
+            for (key, bytes) in [("l1", sizes.scratchpad.into()), ("l2", sizes.handler.into()), ("host", sizes.host)] {
+                resolved["memory"][key] = bytes.into();
+            }
+            if scenario.policy.buffers == Buffers::PerTenant {
+                resolved["packet_buffer"] = admitted.buffer_bytes.into();
+            }
+        }
+    }
+}
+
+fn check_code_size(tenant: &Tenant, kernel: &Kernel, device_limit: u32) -> Result<()> {
+    let (limit, key) = match tenant.code_limit {
+        Some((limit, _)) if limit <= device_limit.into() => (limit, "memory.code"),
+        _ => (device_limit.into(), "device.code_memory"),
+    };
+    if kernel.code().len() as u64 <= limit {
+        return Ok(());
+    }
+    Err(Error::new(format!("the kernel has {} bytes of code, and the limit is {}", kernel.code().len(), bytes(limit)))
+        .at(tenant.kernel.place(), "")
+        .remedy(format!("make the kernel smaller, for one with `fairlane cc -Os`, or raise `{key}`")))
+}
+
+fn warnings(scenario: &Scenario, admitted: &[Admitted]) -> Vec<String> {
+    let any = |has: fn(&Tenant) -> bool| scenario.tenants.iter().any(has);
+    let keeps_cores = matches!(scenario.policy.compute, ComputePolicy::Fair | ComputePolicy::Static);
+    let is_shared = scenario.policy.buffers == Buffers::Shared && scenario.nodes.is_empty();
+    let cases = [
+        (scenario.sources.is_empty() && scenario.nodes.is_empty(), "there is no [[traffic]], so no packet will arrive"),
+        (!keeps_cores && any(|tenant| tenant.cores.is_some()), "`cores` has no effect under this `policy.compute`"),
+        (
+            is_shared && any(|tenant| tenant.packet_buffer.is_some()),
+            "`packet_buffer` has no effect while `policy.buffers` is \"shared\"",
+        ),
+    ];
+    let name = |tenant: usize| scenario.tenants[tenant].name.escape_debug();
+    let too_large = scenario.sources.iter().find_map(|source| {
+        let SourceKind::Generated(Generated { tenant, size, .. }) = &source.kind else { return None };
+        let (most, largest) = (admitted[*tenant].max_size(scenario), size.largest(scenario.device.mtu));
+        (largest > most).then(|| {
+            let key = if most < scenario.device.mtu { "its `packet_buffer`" } else { "`device.mtu`" };
+            format!(
+                "\"{}\" gets packets of up to {largest} bytes, and drops those above {most}: raise {key}",
+                name(*tenant)
+            )
+        })
+    });
+    let never_marked = (0..admitted.len())
+        .find(|&tenant| scenario.tenants[tenant].ecn_threshold.is_some_and(|at| at >= admitted[tenant].buffer_bytes))
+        .map(|tenant| {
+            format!("the `ecn_threshold` of \"{}\" is not below its buffer, so nothing is marked", name(tenant))
+        });
+    cases.iter().filter(|case| case.0).map(|case| case.1.into()).chain(too_large).chain(never_marked).collect()
+}
