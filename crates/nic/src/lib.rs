@@ -31,5 +31,6 @@ pub use job::Job;
 pub use ledger::{Ledger, Resource, Stall, Standing, Tally};
 pub use memory::{MemoryImage, node_memory, write_params};
 pub use nic::{Nic, Outputs};
+pub use report::sources;
 pub use run::{HOST_BASE, Run, Task, Ticket};
 pub use shares::{Shares, Turns};

@@ -2,7 +2,8 @@
 
 use fairlane_report as report;
 use fairlane_report::{Outcome, Report};
-use fairlane_scenario::{Result, Size, SourceKind, Steering};
+use fairlane_scenario::{Result, Scenario, Size, SourceKind, Steering};
+use fairlane_traffic::Traffic;
 
 use crate::buffers::footprint;
 use crate::handlers::Handler;
@@ -30,7 +31,7 @@ impl Nic<'_> {
                 self.events.tenants[index].0.report(&plan.tenants[index].kernel, |cycle| self.clock.nanoseconds(cycle));
             (standing.link_bound, standing.events, standing.log) = (link_bound, events, self.logs[index].report());
         }
-        let sources = self.sources();
+        let sources = sources(scenario, &self.traffic);
         let mut report = self.ledger.report((scenario, plan), scenario.device.cores(), now, standings.into_iter());
         (report.interrupted, report.sources) = (interrupted, sources);
         report.warnings.extend(self.traffic.warnings());
@@ -93,19 +94,19 @@ impl Nic<'_> {
         }
         bound
     }
+}
 
-    fn sources(&self) -> Vec<report::Source> {
-        let sources = self.scenario.sources.iter().zip(self.traffic.sent()).map(|(source, sent)| {
-            let generated = if let SourceKind::Generated(generated) = &source.kind { Some(generated) } else { None };
-            report::Source {
-                tenant: generated.map(|generated| self.scenario.tenants[generated.tenant].name.clone()),
-                packets: sent.packets,
-                bytes: sent.bytes,
-                mean_message_bytes: generated.and_then(|generated| {
-                    if let Size::File(sizes) = &generated.size { Some(sizes.mean()) } else { None }
-                }),
-            }
-        });
-        sources.collect()
-    }
+/// What each source has sent.
+pub fn sources(scenario: &Scenario, traffic: &Traffic) -> Vec<report::Source> {
+    let sources = scenario.sources.iter().zip(traffic.sent()).map(|(source, sent)| {
+        let generated = if let SourceKind::Generated(generated) = &source.kind { Some(generated) } else { None };
+        report::Source {
+            tenant: generated.map(|generated| scenario.tenants[generated.tenant].name.clone()),
+            packets: sent.packets,
+            bytes: sent.bytes,
+            mean_message_bytes: generated
+                .and_then(|generated| if let Size::File(sizes) = &generated.size { Some(sizes.mean()) } else { None }),
+        }
+    });
+    sources.collect()
 }

@@ -37,6 +37,12 @@ impl Histogram {
         }
     }
 
+    /// Adds a value so many times.
+    #[inline]
+    pub fn record_many(&mut self, value: u64, count: u64) {
+        if count == 1 { self.record(value) } else { self.flush(Some((value, count))) }
+    }
+
     /// Adds all that `other` has.
     pub fn absorb(&mut self, mut other: Self) {
         other.flush(None);

@@ -86,6 +86,7 @@ pub struct Tenant {
     pub latency_ns: Summary,
     pub completion_ns: u64,
     pub bottleneck: Bottleneck,
+    pub suspended: bool,
     pub events: Vec<Event>,
     pub expectations: Vec<Expectation>,
     pub log: Log,

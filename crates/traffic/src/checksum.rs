@@ -1,6 +1,6 @@
 //! The Internet checksum.
 
-use crate::headers::{TCP, UDP};
+use crate::headers::{Headers, TCP, UDP};
 
 #[inline]
 pub(crate) fn sum(bytes: &[u8]) -> u64 {
@@ -34,4 +34,22 @@ pub(crate) fn repair_transport(addresses: &[u8], proto: u8, segment: &mut [u8]) 
     let checksum = finish(sum(addresses) + u64::from(proto) + segment.len() as u64 + sum(segment));
     // To UDP, zero means that there is no checksum.
     segment[field].copy_from_slice(&if checksum == [0; 2] && proto == UDP { [0xff; 2] } else { checksum });
+}
+
+/// Finishes a UDP or TCP checksum that the sender left to its hardware, as Linux does on a virtual link. The field
+/// then holds the sum of the pseudo-header alone.
+pub fn finish_offloaded(frame: &mut [u8]) {
+    let headers = Headers::of_frame(frame);
+    let (proto, start) = (headers.flow.proto, headers.link_bytes);
+    let Some(packet) = frame.get_mut(start..start + headers.ip_bytes).filter(|_| headers.fragment.is_none()) else {
+        return;
+    };
+    let Some((header, segment)) = packet.split_at_mut_checked(headers.transport_at) else { return };
+    let addresses = if headers.flow.version == 4 { header.get(12..20) } else { header.get(8..40) };
+    let field = if proto == UDP { segment.get(6..8) } else { segment.get(16..18).filter(|_| proto == TCP) };
+    if let Some((addresses, field)) = addresses.zip(field)
+        && finish(sum(addresses) + u64::from(proto) + segment.len() as u64).map(|byte| !byte) == field
+    {
+        repair_transport(addresses, proto, segment);
+    }
 }

@@ -1,5 +1,7 @@
 //! Finds the outermost addresses and ports. Any bytes are accepted: what is cut off or malformed is just absent.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use fairlane_scenario::Rule;
 
 use crate::mix;
@@ -10,6 +12,8 @@ pub(crate) const IPV6: u16 = 0x86dd;
 pub(crate) const VLAN: u16 = 0x8100;
 pub(crate) const TCP: u8 = 6;
 pub(crate) const UDP: u8 = 17;
+/// Of the flags in byte 13 of a TCP header.
+pub(crate) const FIN_OR_RST: u8 = 0b101;
 /// VLAN tags and IPv6 extension headers beyond this many are not followed.
 const MAX_HEADERS: usize = 8;
 
@@ -35,7 +39,13 @@ impl Flow {
         Self { src: self.dst, dst: self.src, ports: self.ports.map(|(src, dst)| (dst, src)), ..self }
     }
 
+    /// Its `src` or `dst`, as an address of its version.
+    pub(crate) fn address(&self, bits: u128) -> IpAddr {
+        if self.version == 4 { Ipv4Addr::from_bits(bits as u32).into() } else { Ipv6Addr::from_bits(bits).into() }
+    }
+
     /// A digest that is the same on every machine.
+    #[inline]
     pub(crate) fn digest(&self) -> u64 {
         let (src_port, dst_port) = self.ports.unwrap_or_default();
         let rest = u64::from(src_port) << 48
@@ -66,6 +76,8 @@ pub struct Headers {
     pub ip_bytes: usize,
     /// Whether it may have addresses or ports behind the headers that were followed.
     pub is_unresolved: bool,
+    /// Where its ports are, from the IP header on, if it has any.
+    pub(crate) transport_at: usize,
     pub(crate) fragment: Option<Fragment>,
     /// Whether it is a TCP FIN or RST.
     pub(crate) closes: bool,
@@ -109,7 +121,7 @@ impl Headers {
         let has_ports = Rule::WITH_PORTS.contains(&headers.flow.proto) && is_first;
         if let Some(transport) = transport.filter(|_| has_ports) {
             headers.flow.ports = be16(transport, 0).zip(be16(transport, 2));
-            const FIN_OR_RST: u8 = 0b101;
+            headers.transport_at = packet.len() - transport.len();
             headers.closes =
                 headers.flow.proto == TCP && transport.get(13).is_some_and(|flags| flags & FIN_OR_RST != 0);
         }

@@ -3,6 +3,10 @@
 mod backlog;
 mod capture;
 mod checksum;
+mod classifier;
+pub mod datagram;
+pub mod ecn;
+mod fragments;
 mod frames;
 mod generator;
 mod headers;
@@ -14,6 +18,8 @@ mod template;
 mod traffic;
 
 pub use capture::{CaptureReader, PcapWriter, Record};
+pub use checksum::finish_offloaded;
+pub use classifier::{Class, Classifier, plain_addresses};
 pub use headers::{Flow, Headers};
 pub use matcher::Matcher;
 pub use traffic::{Load, Offer, SourceSummary, Traffic};

@@ -134,6 +134,12 @@ impl Matcher {
         }
     }
 
+    /// The bits of each dimension that some rule looks at.
+    pub(crate) fn significant_bits(&self) -> Point {
+        let bits = self.entries.iter().map(|entry| entry.set.significant_bits());
+        bits.fold(Point::default(), |all, bits| std::array::from_fn(|at| all[at] | bits[at]))
+    }
+
     pub(crate) fn sets(&self, tenant: usize) -> &[RuleSet] {
         &self.by_tenant[tenant]
     }

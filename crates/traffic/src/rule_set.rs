@@ -1,13 +1,11 @@
 //! The set of packets that a rule matches, as a box: a range in each dimension.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
 use fairlane_scenario::{Rule, protocol_name};
 use ipnet::IpNet;
 
 use crate::headers::{Flow, UDP};
 
-const MAC: usize = 0;
+pub(crate) const MAC: usize = 0;
 const VLAN: usize = 1;
 const VERSION: usize = 2;
 const PROTO: usize = 3;
@@ -129,6 +127,16 @@ impl RuleSet {
         self.0.map(|(first, last)| u128::MAX.checked_shl(128 - (first ^ last).leading_zeros()).unwrap_or(0))
     }
 
+    /// The bits that decide whether a packet with ports is in it.
+    pub(crate) fn significant_bits(&self) -> Point {
+        let mut bits = self.mask();
+        for port in [SRC_PORT, DST_PORT] {
+            let (first, last) = self.0[port];
+            bits[port] = if first == 0 && last >= u16::MAX.into() { 0 } else { u128::MAX };
+        }
+        bits
+    }
+
     pub(crate) fn corner(&self) -> Point {
         self.0.map(|(first, _)| first)
     }
@@ -167,13 +175,7 @@ impl RuleSet {
 
 impl std::fmt::Display for Flow {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let address = |bits: u128| {
-            if self.version == 4 {
-                IpAddr::from(Ipv4Addr::from_bits(bits as u32))
-            } else {
-                Ipv6Addr::from_bits(bits).into()
-            }
-        };
+        let address = |bits| self.address(bits);
         match protocol_name(self.proto) {
             Some(name) => write!(f, "{name} ")?,
             None => write!(f, "protocol {} ", self.proto)?,

@@ -13,7 +13,7 @@ use crate::generator::Generator;
 use crate::headers::{Flow, Headers};
 use crate::link::{Link, Pace};
 use crate::template::{Noise, Template};
-use crate::{Matcher, Packet, checksum, mix, pspin};
+use crate::{Matcher, Packet, ecn, mix, pspin};
 
 /// A packet that is about to arrive. Answer with [`Traffic::accept`] or [`Traffic::hold`].
 #[derive(Clone, Copy, Debug)]
@@ -327,7 +327,7 @@ impl Traffic {
             }
         }
         if marked {
-            mark(&mut bytes[if view == View::Ethernet { self.link_header(packet).len() } else { 0 }..]);
+            ecn::mark(&mut bytes[if view == View::Ethernet { self.link_header(packet).len() } else { 0 }..]);
         }
         if view == View::Pspin {
             pspin::from_wire(bytes);
@@ -338,11 +338,7 @@ impl Traffic {
     pub fn is_ecn_capable(&self, packet: &Packet) -> bool {
         match &self.origins[packet.source()] {
             Origin::Generated { template, .. } => template.is_ecn_capable(),
-            Origin::Captured { .. } => {
-                let frame = &self.frames.get(packet.id).bytes;
-                let headers = Headers::of_frame(frame);
-                headers.flow.version != 0 && frame[headers.link_bytes + 1] >> (2 * (headers.flow.version - 4)) & 3 != 0
-            }
+            Origin::Captured { .. } => ecn::is_capable(&self.frames.get(packet.id).bytes),
         }
     }
 
@@ -439,15 +435,4 @@ fn spill_failed(cause: std::io::Error) -> Error {
     Error::new(format!("cannot keep paused packets in a temporary file: {cause}"))
         .remedy("make room in the temporary folder, or choose another with TMPDIR")
         .of_machine()
-}
-
-/// Sets "congestion experienced" in an IP header.
-fn mark(ip: &mut [u8]) {
-    let header_bytes = 4 * usize::from(ip[0] & 15);
-    if ip[0] >> 4 == 6 {
-        ip[1] |= 0b11 << 4;
-    } else if let Some(header) = ip.get_mut(..header_bytes) {
-        header[1] |= 0b11;
-        checksum::repair_ipv4(header);
-    }
 }

@@ -152,6 +152,7 @@ impl Summary<'_> {
             handler_cycles: account.handler_cycles.summary(1.0),
             latency_ns: account.latency_cycles.summary(period_ns),
             completion_ns: clock.nanoseconds(account.last_release),
+            suspended: false,
             events: standing.events,
             expectations: Vec::new(),
             log: standing.log,

@@ -58,7 +58,7 @@ fn damaged<T>(_: T) -> Problem {
 
 /// The bytes of one record at a time.
 struct Input {
-    reader: Box<dyn BufRead>,
+    reader: Box<dyn BufRead + Send>,
     record: Vec<u8>,
     /// Of the record, in the file once it is unzipped.
     offset: u64,
@@ -106,7 +106,7 @@ impl CaptureReader {
         let unreadable = |cause: io::Error| file.unreadable("the capture", cause);
         let mut plain = BufReader::with_capacity(1 << 16, File::open(&file.path).map_err(unreadable)?);
         let zipped = plain.fill_buf().map_err(unreadable)?.starts_with(&[0x1f, 0x8b]);
-        let reader: Box<dyn BufRead> = if zipped {
+        let reader: Box<dyn BufRead + Send> = if zipped {
             Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(plain)))
         } else {
             Box::new(plain)

@@ -1,17 +1,14 @@
 //! Plays a capture: gives each packet its time and its tenant.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use fairlane_scenario::units::Rate;
 use fairlane_scenario::{Capture, Error, Result, Steering};
-use rustc_hash::FxHashMap;
 
 use super::CaptureReader;
+use crate::fragments::Fragments;
 use crate::frames::Frames;
 use crate::headers::{Flow, Headers};
-
-/// Datagrams whose first fragment is remembered.
-const MAX_DATAGRAMS: usize = 4096;
 
 /// A capture's own clock: it starts at its first timestamp and never steps back.
 #[derive(Clone, Copy, Default)]
@@ -61,8 +58,7 @@ pub(crate) struct Replay {
     pass: Progress,
     passes: u64,
     mtu: u32,
-    first_fragments: FxHashMap<(u128, u128, u32), Flow>,
-    oldest_fragments: VecDeque<(u128, u128, u32)>,
+    fragments: Fragments,
     warning: Option<String>,
     /// Its first packet, while none has found a tenant.
     stray: Option<Flow>,
@@ -82,7 +78,7 @@ impl Replay {
     }
 
     fn with(capture: Capture, whole: Option<Progress>, mtu: u32) -> Result<Self> {
-        let (reader, (first_fragments, oldest_fragments)) = (CaptureReader::open(&capture.file)?, Default::default());
+        let reader = CaptureReader::open(&capture.file)?;
         Ok(Self {
             capture,
             reader,
@@ -90,8 +86,7 @@ impl Replay {
             pass: Progress::default(),
             passes: 0,
             mtu,
-            first_fragments,
-            oldest_fragments,
+            fragments: Fragments::default(),
             warning: None,
             stray: None,
             has_matched: false,
@@ -150,18 +145,7 @@ impl Replay {
         };
         self.pass.add(record.time, record.size);
         let headers = Headers::of_frame(record.frame);
-        let mut flow = headers.flow;
-        if let Some(fragment) = headers.fragment {
-            let datagram = (flow.src, flow.dst, fragment.datagram);
-            if !fragment.is_first {
-                flow = self.first_fragments.get(&datagram).copied().unwrap_or(flow);
-            } else if self.first_fragments.insert(datagram, flow).is_none() {
-                self.oldest_fragments.push_back(datagram);
-            }
-            if self.oldest_fragments.len() > MAX_DATAGRAMS {
-                self.first_fragments.remove(&self.oldest_fragments.pop_front().expect("it is not empty"));
-            }
-        }
+        let flow = self.fragments.flow(&headers);
         // A frame above the MTU will be dropped unread.
         let bytes = if record.size > self.mtu { &[] } else { record.frame };
         let frame = frames.keep(bytes, (bytes.len() as u32).saturating_add(record.cut_bytes), &headers, flow.digest());

@@ -1,0 +1,103 @@
+//! Shared pages. Their bytes are only ever copied or used as atomics, and never lent out, so whatever the other side
+//! does can tear data and no more.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, SealFlags};
+
+/// A clone is another handle on the same pages.
+#[derive(Clone)]
+pub struct Mapping {
+    start: *mut u8,
+    len: usize,
+    pages: Arc<MmapRaw>,
+}
+
+// SAFETY: `start` points into `pages`, which it keeps alive, and is only used as the module's heading says.
+unsafe impl Send for Mapping {}
+// SAFETY: likewise.
+unsafe impl Sync for Mapping {}
+
+macro_rules! atomics {
+    ($($name:ident: $atomic:ty),*) => {$(
+        /// The word at `offset`. Panics unless that is within the pages, and aligned.
+        #[inline(always)]
+        pub fn $name(&self, offset: usize) -> &$atomic {
+            let word = self.range(offset, size_of::<$atomic>()).expect("the word is mapped").cast::<$atomic>();
+            assert!(word.is_aligned());
+            // SAFETY: it is aligned, and lies in writable pages that live as long as `self`.
+            unsafe { &*word }
+        }
+    )*};
+}
+
+impl Mapping {
+    /// New zeroed pages, and their file, whose size nobody can change.
+    pub fn create(name: &str, bytes: usize) -> io::Result<(Self, OwnedFd)> {
+        let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        rustix::fs::ftruncate(&file, bytes as u64)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        Ok((Self::of_kernel(&file, 0, bytes)?, file))
+    }
+
+    /// The first `bytes` of another process's file. If that could shrink, touching its pages could raise SIGBUS.
+    pub fn of_peer(file: impl AsFd, bytes: usize) -> io::Result<Self> {
+        let is_sealed = rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+        if !is_sealed || (rustix::fs::fstat(&file)?.st_size as u64) < bytes as u64 {
+            return Err(io::Error::other("its memory is not a whole memfd that is sealed against shrinking"));
+        }
+        Self::of_kernel(file, 0, bytes)
+    }
+
+    /// Pages that the operating system provides, and does not take away.
+    pub fn of_kernel(file: impl AsFd, offset: u64, bytes: usize) -> io::Result<Self> {
+        let pages = MmapOptions::new().offset(offset).len(bytes).map_raw(file.as_fd().as_raw_fd())?;
+        Ok(Self { start: pages.as_mut_ptr(), len: pages.len(), pages: Arc::new(pages) })
+    }
+
+    /// The pages, for an owner that keeps to the same rules.
+    pub fn pages(&self) -> &Arc<MmapRaw> {
+        &self.pages
+    }
+
+    /// Whether it has `bytes` at `offset`.
+    #[inline(always)]
+    pub fn holds(&self, offset: usize, bytes: usize) -> bool {
+        offset <= self.len && bytes <= self.len - offset
+    }
+
+    #[inline(always)]
+    fn range(&self, offset: usize, bytes: usize) -> Option<*mut u8> {
+        self.holds(offset, bytes).then(|| self.start.wrapping_add(offset))
+    }
+
+    atomics!(u16_at: AtomicU16, u32_at: AtomicU32, u64_at: AtomicU64);
+
+    /// `None`, with nothing done, if the range is not within the pages.
+    #[inline(always)]
+    pub fn read(&self, offset: usize, into: &mut [u8]) -> Option<()> {
+        let from = self.range(offset, into.len())?;
+        // SAFETY: the range is mapped; and `into` is not in it, since no reference to these pages' bytes is made.
+        unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) };
+        Some(())
+    }
+
+    /// Likewise.
+    #[inline(always)]
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Option<()> {
+        let to = self.range(offset, bytes.len())?;
+        // SAFETY: as in `read`, and the pages are writable.
+        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Some(())
+    }
+
+    /// Where `offset` lies in this process, for a prefetch or for the operating system.
+    #[inline(always)]
+    pub fn address(&self, offset: usize) -> *const u8 {
+        self.start.wrapping_add(offset)
+    }
+}
