@@ -1,12 +1,12 @@
 //! Gets each tenant's kernel: a stock one, an ELF file, or source to compile.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fairlane_kernel::{Kernel, LoadError};
 use fairlane_nic::Plan;
-use fairlane_scenario::{Error, FilePath, KernelSource, Result, Scenario, read_bounded};
+use fairlane_scenario::{Error, KernelSource, Result, Scenario, read_bounded};
 
 use crate::toolchain;
 
@@ -39,7 +39,7 @@ pub fn admit(mut scenario: Scenario) -> Result<(Scenario, Plan)> {
 }
 
 /// Tenants whose binaries are the same get the same `Arc`, and so share compiled code.
-fn load(scenario: &Scenario) -> Result<Vec<Arc<Kernel>>> {
+pub fn load(scenario: &Scenario) -> Result<Vec<Arc<Kernel>>> {
     let mut by_name: HashMap<(bool, PathBuf), Arc<Kernel>> = HashMap::new();
     let mut by_content: HashMap<blake3::Hash, Arc<Kernel>> = HashMap::new();
     let mut kernel_of = |source: &KernelSource| {
@@ -61,27 +61,37 @@ fn load(scenario: &Scenario) -> Result<Vec<Arc<Kernel>>> {
 
 fn binary(source: &KernelSource) -> Result<Vec<u8>> {
     match source {
-        KernelSource::Builtin(name, place) => {
-            let found = STOCK.iter().find(|stock| stock.0 == name.replace('_', "-"));
-            found.map(|stock| stock.1.to_vec()).ok_or_else(|| {
-                let remedy = fairlane_scenario::suggest(name, STOCK.map(|stock| stock.0));
-                Error::new(format!("there is no stock kernel `{}`", name.escape_debug())).at(place, "").remedy(remedy)
-            })
-        }
-        KernelSource::File(file) => from_file(file),
+        KernelSource::Builtin(name, _) => stock(name),
+        KernelSource::File(file) => from_file(&file.path, |cause| file.unreadable("the kernel", cause)),
     }
+    .map_err(|error| error.or_at(source.place()))
 }
 
-fn from_file(file: &FilePath) -> Result<Vec<u8>> {
-    let bytes = read_bounded(&file.path, MAX_ELF_BYTES).map_err(|cause| {
-        let error = file.unreadable("the kernel", cause);
-        match STOCK.iter().find(|stock| file.path.ends_with(stock.0)) {
-            Some((name, _)) => error.remedy(format!("for the stock kernel, write \"builtin:{name}\"")),
-            None => error,
+/// The kernel that a command line names.
+#[cfg(target_os = "linux")]
+pub fn named(path: &Path) -> Result<Kernel> {
+    let name = path.display().to_string();
+    let unreadable = |cause| Error::new(format!("cannot read the kernel {name}: {cause}")).remedy("check its path");
+    parse(name.strip_prefix("builtin:").map_or_else(|| from_file(path, unreadable), stock)?, &name)
+}
+
+fn stock(name: &str) -> Result<Vec<u8>> {
+    let found = STOCK.iter().find(|stock| stock.0 == name.replace('_', "-"));
+    found.map(|stock| stock.1.to_vec()).ok_or_else(|| {
+        let remedy = fairlane_scenario::suggest(name, STOCK.map(|stock| stock.0));
+        Error::new(format!("there is no stock kernel `{}`", name.escape_debug())).remedy(remedy)
+    })
+}
+
+fn from_file(path: &Path, unreadable: impl Fn(std::io::Error) -> Error) -> Result<Vec<u8>> {
+    let bytes = read_bounded(path, MAX_ELF_BYTES).map_err(|cause| {
+        match STOCK.iter().find(|stock| path.ends_with(stock.0)) {
+            Some((name, _)) => unreadable(cause).remedy(format!("for the stock kernel, write \"builtin:{name}\"")),
+            None => unreadable(cause),
         }
     })?;
-    if file.path.extension().is_some_and(|extension| ["c", "s", "S"].iter().any(|known| extension == *known)) {
-        return toolchain::compile_cached(&file.path).map_err(|error| error.at(&file.place, ""));
+    if path.extension().is_some_and(|extension| ["c", "s", "S"].iter().any(|known| extension == *known)) {
+        return toolchain::compile_cached(path);
     }
     Ok(bytes)
 }

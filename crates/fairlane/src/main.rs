@@ -26,7 +26,16 @@ struct Arguments {
 enum Command {
     /// Simulate a scenario, and report what each tenant got
     Sim(commands::sim::Arguments),
-    /// Validate a scenario and show how its tenants fit the device; run nothing
+    /// Serve a scenario with real packets
+    #[cfg(target_os = "linux")]
+    Serve(commands::serve::Arguments),
+    /// Ask a running node, or change its tenants
+    #[cfg(target_os = "linux")]
+    Ctl(commands::ctl::Arguments),
+    /// Watch a running node
+    #[cfg(target_os = "linux")]
+    Top(commands::top::Arguments),
+    /// Validate a scenario and show how its tenants fit the device and the nodes; run nothing
     Check(commands::check::Arguments),
     /// Compile a kernel against the built-in SDK
     Cc(commands::cc::Arguments),
@@ -34,11 +43,24 @@ enum Command {
     Init(commands::init::Arguments),
     /// Run a paper's experiments, and print its values beside ours
     Reproduce(commands::reproduce::Arguments),
+    #[cfg(target_os = "linux")]
+    #[command(name = fairlane_live::XDP_HELPER_COMMAND, hide = true)]
+    XdpHelper { interface: String, queues: Option<u32> },
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Sim(arguments) => arguments.run(),
+        #[cfg(target_os = "linux")]
+        Command::Serve(arguments) => arguments.run(),
+        #[cfg(target_os = "linux")]
+        Command::Ctl(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+        #[cfg(target_os = "linux")]
+        Command::Top(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+        #[cfg(target_os = "linux")]
+        Command::XdpHelper { interface, queues } => {
+            Ok(fairlane_live::run_xdp_helper(&interface, queues).map_or(ExitCode::from(3), |()| ExitCode::SUCCESS))
+        }
         Command::Check(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Cc(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Init(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),

@@ -81,6 +81,11 @@ impl Output {
         &mut self.writer
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.writer.write_all(bytes).map_err(|cause| failed(&self.path, &cause))
+    }
+
     /// Writes the rest of it.
     pub fn fill(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Filled> {
         write(&mut self.writer).and_then(|()| self.writer.flush()).map_err(|cause| failed(&self.path, &cause))?;

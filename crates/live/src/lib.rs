@@ -1,1 +1,22 @@
-//! x
+//! A live node: the same tenants as in a simulation, with real packets and a real clock.
+//!
+//! A [`Server`] opens the *ports*, gives up its privileges, and starts the *workers*, which do all that is done for a
+//! packet. The *service* keeps the books and changes the tenants, on other threads, for whoever comes to a *control*
+//! socket.
+#![cfg(target_os = "linux")]
+
+mod admission;
+mod clock;
+mod control;
+mod generation;
+mod machine;
+mod port;
+mod server;
+mod service;
+mod socket;
+mod worker;
+
+pub use admission::Admission;
+pub use control::{Area, Binary, MAX_TRANSFER_BYTES, Request, ask};
+pub use port::xdp::{XDP_HELPER_COMMAND, run_xdp_helper};
+pub use server::{Ended, Server, Stopper};

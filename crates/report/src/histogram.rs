@@ -43,6 +43,12 @@ impl Histogram {
         if count == 1 { self.record(value) } else { self.flush(Some((value, count))) }
     }
 
+    /// Gives all that it has, and starts again.
+    #[must_use]
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.digits))
+    }
+
     /// Adds all that `other` has.
     pub fn absorb(&mut self, mut other: Self) {
         other.flush(None);

@@ -2,7 +2,7 @@
 #![allow(missing_docs)]
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The version of the report's format.
 pub const VERSION: u32 = 1;
@@ -30,13 +30,33 @@ pub struct Report {
 }
 
 impl Report {
+    /// As if the tenant of that `name` had been alone: it says nothing of the others.
+    #[must_use]
+    pub fn of_tenant(&self, name: &str) -> Self {
+        let own = self.tenants.get(name);
+        let offered = own.map(|tenant| Volume { packets: tenant.packets.offered, bytes: tenant.bytes.admitted });
+        Self {
+            offered: offered.unwrap_or_default(),
+            unmatched: Volume::default(),
+            fairness: Fairness { compute: 1.0, dma: 1.0, egress: 1.0 },
+            tenants: own.map(|tenant| (name.into(), tenant.clone())).into_iter().collect(),
+            groups: IndexMap::new(),
+            sources: Vec::new(),
+            ports: Vec::new(),
+            departed: Packets::default(),
+            warnings: Vec::new(),
+            scenario: serde_json::json!({ "tenants": { name: self.scenario["tenants"][name] } }),
+            ..*self
+        }
+    }
+
     /// Whether every tenant's `expect` was met.
     pub fn expectations_met(&self) -> bool {
         self.tenants.values().flat_map(|tenant| &tenant.expectations).all(|expectation| expectation.met)
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Volume {
     pub packets: u64,
     pub bytes: u64,
@@ -62,12 +82,12 @@ pub struct Fairness {
     pub egress: f64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct TimelineScale {
     pub window_ns: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Tenant {
     pub packets: Packets,
     pub drops: Drops,
@@ -95,7 +115,7 @@ pub struct Tenant {
     pub profile: Option<Profile>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Packets {
     pub offered: u64,
     pub completed: u64,
@@ -112,7 +132,7 @@ pub struct Drops {
     pub suspended: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Bytes {
     #[serde(rename = "in")]
     pub admitted: u64,
@@ -120,7 +140,7 @@ pub struct Bytes {
     pub dma: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Share {
     pub promised: f64,
     pub used: f64,
@@ -135,7 +155,7 @@ pub struct Memory {
     pub packet_buffer_peak: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub min: u64,
     pub mean: f64,
@@ -153,9 +173,15 @@ macro_rules! named {
             $(#[serde(rename = $text)] $variant),*
         }
 
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text),* }
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(match self { $(Self::$variant => $text),* })
+                f.write_str(self.name())
             }
         }
     };
@@ -214,7 +240,7 @@ pub struct Timeline {
     pub egress_bytes: Vec<u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Profile {
     pub functions: Vec<ProfileRow>,
     pub lines: Vec<ProfileRow>,
@@ -260,7 +286,7 @@ pub struct Port {
     pub counts: PortCounts,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct PortCounts {
     pub received: Volume,
     pub sent: Volume,

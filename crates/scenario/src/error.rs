@@ -78,6 +78,21 @@ impl Error {
         self
     }
 
+    /// Points at a place, unless it does already.
+    #[must_use]
+    pub fn or_at(self, place: &Place) -> Self {
+        if self.0.places.is_empty() { self.at(place, "") } else { self }
+    }
+
+    /// For somebody who may not see the file. What was said of each place follows the cause.
+    #[must_use]
+    pub fn without_places(mut self) -> Self {
+        let labels =
+            self.0.places.drain(..).filter(|(_, label)| !label.is_empty()).map(|(_, label)| format!(": {label}"));
+        self.0.cause.extend(labels);
+        self
+    }
+
     /// Says what to do.
     #[must_use]
     pub fn remedy(mut self, remedy: impl Into<String>) -> Self {
@@ -90,6 +105,11 @@ impl Error {
     pub fn of_machine(mut self) -> Self {
         self.0.of_machine = true;
         self
+    }
+
+    /// Without its places and its remedy.
+    pub fn cause(&self) -> &str {
+        &self.0.cause
     }
 
     /// Whether the same input could succeed on another machine.

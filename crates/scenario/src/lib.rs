@@ -19,7 +19,7 @@ pub use device::{AccessCycles, Calls, Device, Dispatch, EngineTiming, Instructio
 pub use distribution::{Distribution, Reading};
 pub use error::{Error, Place, Result, suggest};
 pub use fields::FilePath;
-pub use node::{HOST, MemifSocket, Node, Port, PortKind, Role};
+pub use node::{HOST, MemifSocket, NO_FUNCTIONS, Node, Port, PortKind, Role};
 pub use policy::{Buffers, FragmentIn, Overflow, Policy, Run};
 pub use rule::{Rule, protocol_name};
 pub use source::{Arrivals, Capture, Generated, Payload, Size, Source, SourceKind, Steering};

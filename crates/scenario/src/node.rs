@@ -19,6 +19,9 @@ const MAX_CPU: u32 = 1023;
 /// The name by which `forward_to` knows the host's own network stack.
 pub const HOST: &str = "host";
 
+/// Why a scenario with functions cannot be served.
+pub const NO_FUNCTIONS: &str = "this version of Fairlane serves kernels, and no functions";
+
 /// A live node.
 #[derive(Debug)]
 pub struct Node {
@@ -76,7 +79,7 @@ impl PortKind {
 }
 
 /// Where the two ends of a memif link meet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum MemifSocket {
     /// In the file system.
     Path(PathBuf),
@@ -172,7 +175,7 @@ impl Node {
 }
 
 pub(crate) fn no_functions(place: &Place) -> Error {
-    Error::new("this version of Fairlane serves kernels, and no functions").at(place, "").remedy("remove this key")
+    Error::new(NO_FUNCTIONS).at(place, "").remedy("remove this key")
 }
 
 /// A `udp` port on loopback for each single UDP port that a rule names.

@@ -32,6 +32,11 @@ impl Pace {
         clock.wrapping_sub(now << FRACTION_BITS).cast_signed()
     }
 
+    /// A clock that is neither ahead nor behind at `now`.
+    pub fn clock_at(now: u64) -> u64 {
+        now << FRACTION_BITS
+    }
+
     /// `clock` once `bytes` have been sent.
     #[inline]
     pub fn advance(self, clock: u64, bytes: u32, now: u64) -> u64 {

@@ -47,7 +47,7 @@ pub enum EventKind {
     Fault = 4,
 }
 
-/// One tenant's file. Dropping it tells the tenant's process that the tenant is gone.
+/// One tenant's file. Dropping it [closes](Self::close) it.
 pub struct HostMemory {
     file: OwnedFd,
     mapping: Mapping,
@@ -78,6 +78,12 @@ impl HostMemory {
         (&self.mapping, self.memory_at)
     }
 
+    /// Tells the tenant's process that the tenant is gone.
+    pub fn close(&self) {
+        self.mapping.u32_at(CLOSED).store(1, Ordering::Release);
+        wake(&self.mapping);
+    }
+
     /// The writer of a ring that has had none.
     pub fn writer(&self, ring: usize) -> EventWriter {
         let at = RINGS + ring * (RECORDS + self.ring_bytes);
@@ -89,8 +95,7 @@ impl HostMemory {
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        self.mapping.u32_at(CLOSED).store(1, Ordering::Release);
-        wake(&self.mapping);
+        self.close();
     }
 }
 

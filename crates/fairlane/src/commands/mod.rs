@@ -2,13 +2,19 @@
 
 pub mod cc;
 pub mod check;
+#[cfg(target_os = "linux")]
+pub mod ctl;
 pub mod init;
 pub mod reproduce;
+mod results;
+#[cfg(target_os = "linux")]
+pub mod serve;
 pub mod sim;
+#[cfg(target_os = "linux")]
+pub mod top;
 
 use std::path::PathBuf;
 
-use fairlane_nic::Plan;
 use fairlane_scenario::{Purpose, Result, Scenario};
 
 /// The arguments that name a scenario.
@@ -22,9 +28,15 @@ struct ScenarioArguments {
 }
 
 impl ScenarioArguments {
-    fn load(&self) -> Result<(Scenario, Plan)> {
-        crate::kernels::admit(Scenario::load(&self.scenario, &self.settings, Purpose::Sim)?)
+    fn read(&self, purpose: Purpose) -> Result<Scenario> {
+        Scenario::load(&self.scenario, &self.settings, purpose)
     }
+}
+
+/// The first signal calls `stop`, and a second ends the process.
+fn on_signal(stop: impl FnOnce() + Send + 'static) {
+    let mut stop = Some(stop);
+    ctrlc::set_handler(move || stop.take().map_or_else(|| std::process::exit(130), |stop| stop())).ok();
 }
 
 fn warn(warnings: impl IntoIterator<Item = impl std::fmt::Display>) {

@@ -1,7 +1,7 @@
 //! `fairlane sim`.
 
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use fairlane_kernel::Engine;
 use fairlane_nic::Outputs;
 use fairlane_report::{count, duration};
-use fairlane_scenario::{Result, Scenario};
+use fairlane_scenario::{Purpose, Result, Scenario};
 use fairlane_sim::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::results::Results;
 use super::{ScenarioArguments, warn};
-use crate::output::{self, Output};
+use crate::kernels;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,23 +42,12 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        let (scenario, plan) = self.scenario.load()?;
+        let (scenario, plan) = kernels::admit(self.scenario.read(Purpose::Sim)?)?;
         let paths = [&self.json, &self.egress_pcap, &self.packets].map(Option::as_deref);
-        check_paths(&scenario, &self.scenario.scenario, &paths)?;
-        // The first signal ends the run where it is, and a second ends the process.
-        ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(130);
-            }
-        })
-        .ok();
-        let [json, egress, packets] = paths.map(|path| path.map(Output::create).transpose());
-        let (json, mut egress, mut packets) = (json?, egress?, packets?);
-        let outputs = Outputs {
-            egress: egress.as_mut().map(|out| out.writer() as _),
-            packets: packets.as_mut().map(|out| out.writer() as _),
-            profile: self.profile,
-        };
+        super::on_signal(|| INTERRUPTED.store(true, Ordering::Relaxed));
+        let mut results = Results::create(&scenario, &self.scenario.scenario, paths)?;
+        let [egress, packets] = results.streams();
+        let outputs = Outputs { egress, packets, profile: self.profile };
         let engine = if self.interpret { Engine::Interpreter } else { Engine::Jit };
         let mut bar = Bar::new(&scenario);
         let (report, images) = fairlane_sim::simulate(&scenario, &plan, engine, outputs, &mut |progress| {
@@ -65,40 +55,10 @@ impl Arguments {
             if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         drop(bar);
-        warn(
-            report
-                .warnings
-                .iter()
-                .map(String::as_str)
-                .chain(report.interrupted.then_some("interrupted: this is what had run by then")),
-        );
-
-        let streamed = [egress, packets].into_iter().flatten().map(|out| out.fill(|_| Ok(())));
-        let saved = images.iter().map(|image| Output::create(&image.file.path)?.fill(|mut out| image.write(&mut out)));
-        let reported = json.into_iter().map(|out| out.fill(|out| output::json(out, &report)));
-        let filled: Vec<_> = streamed.chain(saved).chain(reported).collect::<Result<_>>()?;
-        filled.into_iter().try_for_each(output::Filled::commit)?;
-        if !paths.into_iter().flatten().any(output::is_standard_output) {
-            output::print(&report.to_string())?;
-        } else {
-            let missed = report.tenants.iter().flat_map(|(name, tenant)| {
-                tenant.expectations.iter().filter(|one| !one.met).map(move |one| (name, one))
-            });
-            warn(missed.map(|(name, expectation)| format!("\"{name}\" missed its `expect.{}`", expectation.key)));
-        }
+        warn(&report.warnings);
+        results.finish(&report, &images)?;
         Ok(ExitCode::from(u8::from(!report.interrupted && !report.expectations_met())))
     }
-}
-
-/// Finds out before the run, and not after it, that a file cannot be written.
-fn check_paths(scenario: &Scenario, path: &Path, outputs: &[Option<&Path>]) -> Result<()> {
-    let (outputs, saved) = (outputs.iter().flatten().copied(), scenario.saved_files().map(|file| file.path.as_path()));
-    output::check_distinct(outputs.clone().chain(saved), scenario.input_files().chain([path]))?;
-    // A tenant's memory may well be saved to the file that it was loaded from.
-    output::check_distinct(outputs, scenario.loaded_files())?;
-    scenario
-        .saved_files()
-        .try_for_each(|file| Output::create(&file.path).map(drop).map_err(|error| error.at(&file.place, "")))
 }
 
 /// A progress bar, on a terminal, once a run has turned out to be long.

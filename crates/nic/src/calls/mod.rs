@@ -117,15 +117,43 @@ fn out_of_range(call: &'static str, address: u32, bytes: u32) -> Violation {
     Violation::Range { call, kind: EventKind::DmaFault, address, bytes }
 }
 
+/// Where a range of host addresses starts within the tenant's `host_bytes`, if it lies there.
+#[inline(always)]
+fn host_offset(address: u64, bytes: u32, host_bytes: u64) -> Option<u64> {
+    address.checked_sub(HOST_BASE).filter(|&offset| offset <= host_bytes && u64::from(bytes) <= host_bytes - offset)
+}
+
 impl Inner {
+    /// The next piece of a DMA of which `done_bytes` are done, and whether that is its last. Any other call is one
+    /// piece, and so is a DMA that is out of range.
+    pub fn piece(self, done_bytes: u32, most_bytes: u32, hart: &Hart, host_bytes: u64) -> (Self, bool) {
+        let fits = |address, bytes| hart.readable_bytes(address) >= bytes;
+        let mut piece = self;
+        let bytes = match &mut piece {
+            Self::DmaToHost { host, address, bytes, .. } | Self::DmaFromHost { host, address, bytes, .. }
+                if fits(*address, *bytes) && host_offset(*host, *bytes, host_bytes).is_some() =>
+            {
+                (*host, *address) = (*host + u64::from(done_bytes), *address + done_bytes);
+                bytes
+            }
+            Self::Dma { from, to, bytes } if fits(*from, *bytes) && fits(*to, *bytes) => {
+                // Where the two may overlap, nothing is overwritten before it has been read.
+                let offset = if to > from { (*bytes - done_bytes).saturating_sub(most_bytes) } else { done_bytes };
+                (*from, *to) = (*from + offset, *to + offset);
+                bytes
+            }
+            _ => return (self, true),
+        };
+        let left_bytes = *bytes - done_bytes;
+        *bytes = left_bytes.min(most_bytes);
+        (piece, left_bytes <= most_bytes)
+    }
+
     /// Makes the call, for a tenant that has `host_bytes` of host memory.
     #[inline(always)]
     pub fn make(self, hart: &mut Hart, locks: &mut Locks, log: &mut Log, host_bytes: u64) -> Result<Effect, Violation> {
         let host_offset = |call, address: u64, bytes: u32| {
-            let offset = address
-                .checked_sub(HOST_BASE)
-                .filter(|&offset| offset <= host_bytes && u64::from(bytes) <= host_bytes - offset);
-            offset.ok_or(Violation::HostRange { call, address, bytes, host_bytes })
+            host_offset(address, bytes, host_bytes).ok_or(Violation::HostRange { call, address, bytes, host_bytes })
         };
         let (route, bytes) = match self {
             Self::DmaToHost { host, address, bytes, .. } => {

@@ -1,0 +1,67 @@
+//! `fairlane serve`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use fairlane_live::{Admission, Ended, Server};
+use fairlane_scenario::units::Time;
+use fairlane_scenario::{Purpose, Result};
+use tracing::level_filters::LevelFilter;
+
+use super::results::Results;
+use super::{ScenarioArguments, warn};
+use crate::kernels;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    scenario: ScenarioArguments,
+    /// Write the report as JSON at the end; with `-`, to standard output in place of the table
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write what the tenants send, as pcap
+    #[arg(long, value_name = "FILE")]
+    egress_pcap: Option<PathBuf>,
+    /// Run this node alone, and not every one in `[nodes]`
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Drain and exit after so long, as in `10s`
+    #[arg(long, value_name = "TIME", value_parser = str::parse::<Time>)]
+    duration: Option<Time>,
+    /// What to log to standard error: off, error, warn or info
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log: LevelFilter,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let logs = tracing_subscriber::fmt().with_max_level(self.log).with_target(false).with_writer(std::io::stderr);
+        logs.log_internal_errors(false).init();
+        let scenario = self.scenario.read(Purpose::Serve)?;
+        let kernels = kernels::load(&scenario)?;
+        let admission = Admission::new(scenario, kernels, self.node.as_deref())?;
+        warn(&admission.plan.warnings);
+        let server = Server::open(admission.clone())?;
+        let paths = [&self.json, &self.egress_pcap, &None].map(Option::as_deref);
+        let mut results = Results::create(&admission.scenario, &self.scenario.scenario, paths)?;
+        let stopper = server.stopper();
+        super::on_signal(move || stopper.stop());
+        let duration = self.duration.map(|time| Duration::from_nanos(time.0 / 1000));
+        let Ended { report, images, was_stopped } = server.serve(duration, results.streams()[0].take(), || {
+            crate::tell("ready");
+            tell_systemd();
+            if std::io::stderr().is_terminal() && duration.is_none() && !admission.scenario.nodes.is_empty() {
+                crate::tell("Ctrl-C drains the node and prints its report.");
+            }
+        })?;
+        warn(report.warnings.iter().filter(|warning| !admission.plan.warnings.contains(warning)));
+        results.finish(&report, &images)?;
+        Ok(ExitCode::from(u8::from(!was_stopped && !report.expectations_met())))
+    }
+}
+
+fn tell_systemd() {
+    sd_notify::notify(&[sd_notify::NotifyState::Ready]).ok();
+}

@@ -1,0 +1,168 @@
+//! `fairlane top`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use fairlane_live::{Request, ask};
+use fairlane_report::{Packets, PortCounts, Share, Summary, Volume, count, duration, printable, rate, table};
+use fairlane_scenario::{Error, Result};
+use indexmap::IndexMap;
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
+use ratatui::layout::{Constraint, Layout};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Text};
+use serde::Deserialize;
+
+use crate::output;
+
+const PERIOD: Duration = Duration::from_secs(1);
+const BAR_CELLS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The node's `control` socket, or a tenant's `socket`
+    socket: PathBuf,
+}
+
+/// What is shown of a report.
+#[derive(Deserialize)]
+struct Status {
+    duration_ns: u64,
+    cores: u32,
+    offered: Volume,
+    unmatched: Volume,
+    tenants: IndexMap<String, Tenant>,
+    ports: Vec<Port>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Tenant {
+    packets: Packets,
+    bytes: fairlane_report::Bytes,
+    core_cycles: u64,
+    share: Share,
+    latency_ns: Summary,
+    suspended: bool,
+}
+
+#[derive(Deserialize)]
+struct Port {
+    node: String,
+    name: String,
+    state: String,
+    #[serde(flatten)]
+    counts: PortCounts,
+}
+
+/// What happened between two reports: a heading, and two tables.
+struct Screen([String; 3]);
+
+impl Screen {
+    fn new(before: &Status, now: &Status) -> Self {
+        let elapsed_ns = now.duration_ns.saturating_sub(before.duration_ns).max(1) as f64;
+        let per_ns = |new: u64, old: u64| new.saturating_sub(old) as f64 / elapsed_ns;
+        let per_second = |new, old| count((1e9 * per_ns(new, old)).round() as u64);
+        let tenants = now.tenants.iter().map(|(name, new)| {
+            let old = before.tenants.get(name).copied().unwrap_or_default();
+            let used = per_ns(new.core_cycles, old.core_cycles) / f64::from(now.cores);
+            let cells = ((used * BAR_CELLS as f64).round() as usize).min(BAR_CELLS);
+            let mut row = vec![name.clone(), "█".repeat(cells) + &"·".repeat(BAR_CELLS - cells)];
+            row.extend([used, new.share.promised].map(|part| format!("{:.1}%", 100.0 * part)));
+            let counts = |Packets { completed, dropped, faulted, .. }| [completed, dropped, faulted];
+            row.extend(counts(new.packets).into_iter().zip(counts(old.packets)).map(|(new, old)| per_second(new, old)));
+            row.extend([rate(8.0 * per_ns(new.bytes.egress, old.bytes.egress)), count(new.packets.in_flight)]);
+            row.push(if new.suspended { "suspended".into() } else { duration(new.latency_ns.p99) });
+            (used, row)
+        });
+        let mut tenants: Vec<_> = tenants.collect();
+        tenants.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let busy = 100.0 * tenants.iter().map(|row| row.0).sum::<f64>();
+        let ports = now.ports.iter().enumerate().map(|(at, port)| {
+            let counts = |it: PortCounts| [it.received.packets, it.sent.packets, it.missed, it.unsent];
+            let old = before.ports.get(at).map(|port| port.counts).unwrap_or_default();
+            let rates = counts(port.counts).into_iter().zip(counts(old)).map(|(new, old)| per_second(new, old));
+            [port.name.clone(), port.node.clone()].into_iter().chain(rates).chain([port.state.clone()]).collect()
+        });
+        let heading = format!(
+            "Up {}. Workers: {}, {busy:.0}% billed. Packets/s: {} offered, {} unmatched.",
+            duration(now.duration_ns),
+            now.cores,
+            per_second(now.offered.packets, before.offered.packets),
+            per_second(now.unmatched.packets, before.unmatched.packets),
+        );
+        let columns =
+            ["<tenant", "<", "share", "promised", "done/s", "drops/s", "faults/s", "Gbit/s out", "queued", "p99"];
+        let of_ports = ["<port", "<node", "received/s", "sent/s", "missed/s", "unsent/s", "<state"];
+        let ports = if now.ports.is_empty() { String::new() } else { table(&of_ports, ports) };
+        Self([heading, table(&columns, tenants.into_iter().map(|row| row.1)), ports])
+    }
+
+    /// A table's lines from row `first` on, under its headings.
+    fn rows(table: &str, first: usize) -> Text<'_> {
+        let mut lines = table.lines().map(Line::from);
+        lines.next().map(Stylize::bold).into_iter().chain(lines.skip(first)).collect()
+    }
+
+    fn draw(&self, frame: &mut ratatui::Frame, first_row: usize, footer: &str) {
+        let [heading, tenants, ports] = &self.0;
+        let port_lines = (ports.lines().count() as u16).min(frame.area().height / 3);
+        let heights =
+            [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(port_lines), Constraint::Length(1)];
+        let areas: [_; 4] = Layout::vertical(heights).spacing(1).areas(frame.area());
+        let texts =
+            [heading.as_str().into(), Self::rows(tenants, first_row), Self::rows(ports, 0), Text::from(footer).dim()];
+        texts.into_iter().zip(areas).for_each(|(text, area)| frame.render_widget(text, area));
+    }
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let first = self.status()?;
+        if !io::stdout().is_terminal() {
+            std::thread::sleep(PERIOD);
+            return output::print(&(Screen::new(&first, &self.status()?).0.join("\n\n").trim_end().to_owned() + "\n"));
+        }
+        let outcome = ratatui::try_init().and_then(|mut terminal| self.watch(&mut terminal, first));
+        ratatui::restore();
+        outcome.map_err(|cause| {
+            Error::new(format!("cannot use the terminal: {cause}"))
+                .remedy("use `fairlane ctl SOCKET status`")
+                .of_machine()
+        })
+    }
+
+    fn status(&self) -> Result<Status> {
+        ask(&self.socket, &Request::Status)
+    }
+
+    /// It goes on while the node is away, so as to show it when it is back.
+    fn watch(&self, terminal: &mut DefaultTerminal, mut status: Status) -> io::Result<()> {
+        const KEYS: &str = "q quits; the arrows scroll. p99 is since the tenant came.";
+        let (mut screen, mut footer, mut first_row) = (Screen::new(&status, &status), KEYS.to_owned(), 0usize);
+        let mut due = Instant::now() + PERIOD / 4;
+        loop {
+            first_row = first_row.min(status.tenants.len().saturating_sub(1));
+            terminal.draw(|frame| screen.draw(frame, first_row, &footer))?;
+            if !event::poll(due.saturating_duration_since(Instant::now()))? {
+                match self.status() {
+                    Ok(next) => (screen, footer, status) = (Screen::new(&status, &next), KEYS.into(), next),
+                    Err(error) => footer = printable(error.cause()),
+                }
+                due = Instant::now() + PERIOD;
+            } else if let Event::Key(key) = event::read()? {
+                let page = usize::from(terminal.size()?.height / 2);
+                first_row = match key.code {
+                    KeyCode::Char('q') | KeyCode::Esc => return Ok(()),
+                    KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(()),
+                    KeyCode::Down => first_row + 1,
+                    KeyCode::Up => first_row.saturating_sub(1),
+                    KeyCode::PageDown => first_row + page,
+                    KeyCode::PageUp => first_row.saturating_sub(page),
+                    _ => first_row,
+                };
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Whether a scenario can be served, and how a node departs from the device that it describes.
+
+use std::sync::Arc;
+
+use fairlane_kernel::Kernel;
+use fairlane_nic::Plan;
+use fairlane_scenario::{Buffers, Error, Node, Overflow, PortKind, Result, Scenario, Tenant, suggest};
+use fairlane_sched::ComputePolicy;
+use fairlane_traffic::Matcher;
+
+/// A scenario whose tenants fit its nodes, or its device if it has none.
+#[derive(Clone)]
+pub struct Admission {
+    /// With the sizes that were left to the plan.
+    pub scenario: Arc<Scenario>,
+    /// What each tenant gets.
+    pub plan: Arc<Plan>,
+    pub(crate) matcher: Arc<Matcher>,
+}
+
+impl Admission {
+    /// For the node that is `picked`, or for all. See [`Plan::new`] for `kernels`.
+    pub fn new(mut scenario: Scenario, kernels: Vec<Arc<Kernel>>, picked: Option<&str>) -> Result<Self> {
+        if let Some(name) = picked {
+            let remedy = suggest(name, scenario.nodes.iter().map(|node| node.name.as_str()));
+            scenario.nodes.retain(|node| node.name == name);
+            if scenario.nodes.is_empty() {
+                return Err(Error::new(format!("there is no node \"{}\"", name.escape_debug())).remedy(remedy));
+            }
+        }
+        let machine = rustix::system::sysinfo();
+        let part = machine.totalram as u64 * u64::from(machine.mem_unit) / scenario.nodes.len().max(1) as u64;
+        scenario.nodes.iter_mut().for_each(|node| node.memory = node.memory.or(Some(part)));
+        let (plan, matcher) = (plan(&scenario, kernels)?, Matcher::new(&scenario.tenants)?);
+        plan.resolve(&mut scenario);
+        Ok(Self { scenario: Arc::new(scenario), plan: Arc::new(plan), matcher: Arc::new(matcher) })
+    }
+
+    /// The same scenario, with other kernels.
+    pub(crate) fn with_kernels(&self, kernels: Vec<Arc<Kernel>>) -> Result<Self> {
+        Ok(Self { plan: Arc::new(plan(&self.scenario, kernels)?), ..self.clone() })
+    }
+
+    pub(crate) fn kernels(&self) -> Vec<Arc<Kernel>> {
+        self.plan.tenants.iter().map(|tenant| Arc::clone(&tenant.kernel)).collect()
+    }
+
+    /// Whether its packets come from `[[traffic]]`.
+    pub(crate) fn is_replay(&self) -> bool {
+        self.scenario.nodes.is_empty()
+    }
+
+    pub(crate) fn tenant(&self, name: &str) -> Result<usize> {
+        let mut names = self.scenario.tenants.iter().map(|tenant| tenant.name.as_str());
+        let remedy = names.clone();
+        names.position(|known| known == name).ok_or_else(|| {
+            Error::new(format!("there is no tenant \"{}\"", name.escape_debug())).remedy(suggest(name, remedy))
+        })
+    }
+}
+
+fn plan(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Plan> {
+    let (mut plan, policy, is_live) = (Plan::new(scenario, kernels)?, scenario.policy, !scenario.nodes.is_empty());
+    let cases = [
+        (policy.compute == ComputePolicy::Static, "a node serves \"static\" as \"fair\", and lends what is idle"),
+        (is_live && policy.overflow == Overflow::Pause, "a node cannot pause its senders, so a full buffer drops"),
+        (is_live && policy.buffers == Buffers::Shared, "on a node, each tenant has a buffer of its own"),
+    ];
+    plan.warnings.extend(cases.iter().filter(|case| case.0).map(|case| case.1.into()));
+    let unreachable = scenario.tenants.iter().find(|tenant| !scenario.nodes.iter().any(|node| reaches(node, tenant)));
+    plan.warnings.extend(unreachable.filter(|_| is_live).map(|tenant| {
+        let name = tenant.name.escape_debug();
+        format!("no port can bring a packet that \"{name}\" matches: add one that listens on its `dst_port`")
+    }));
+    Ok(plan)
+}
+
+fn reaches(node: &Node, tenant: &Tenant) -> bool {
+    const UDP: u8 = 17;
+    node.ports.iter().any(|port| {
+        let PortKind::Udp { listen } = port.kind else { return true };
+        tenant.rules.iter().any(|rule| {
+            rule.proto.is_none_or(|proto| proto == UDP)
+                && rule.dst.is_none_or(|net| listen.ip().is_unspecified() || net.contains(&listen.ip()))
+                && rule
+                    .dst_port
+                    .is_none_or(|(first, last)| listen.port() == 0 || (first..=last).contains(&listen.port()))
+        })
+    })
+}

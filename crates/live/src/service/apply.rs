@@ -1,0 +1,206 @@
+//! Changes the tenants of running nodes. All that can fail is done first, on the side; then each worker switches
+//! between two turns.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use fairlane_kernel::Kernel;
+use fairlane_nic::write_params;
+use fairlane_scenario::{Error, PortKind, Result, Scenario};
+
+use super::crew::{self, Crew};
+use super::{Service, stopping};
+use crate::Admission;
+use crate::clock::Clock;
+use crate::generation::{Generation, PortFacts};
+use crate::port::{News, udp};
+use crate::worker::{Command, Equipment};
+
+/// A packet names its port in 16 bits.
+const MAX_PORTS_EVER: usize = 1 << 16;
+
+/// What a kernel does: its sections, the size of its globals, and its symbols. Two builds of one source can differ in
+/// the rest, such as the folder that they were made in.
+type Essence<'a> = ([&'a [u8]; 4], u32, Vec<(&'a str, u32)>);
+
+/// Kernels that do the same.
+#[derive(Default)]
+struct Likes<'a> {
+    by_essence: HashMap<Essence<'a>, &'a Arc<Kernel>>,
+    by_address: HashMap<*const Kernel, &'a Arc<Kernel>>,
+}
+
+impl<'a> Likes<'a> {
+    /// The first that it has been given of those like `kernel`.
+    fn first(&mut self, kernel: &'a Arc<Kernel>) -> Arc<Kernel> {
+        Arc::clone(self.by_address.entry(Arc::as_ptr(kernel)).or_insert_with(|| {
+            let sections = [kernel.code(), kernel.constants(), kernel.globals(), kernel.handler_data()];
+            self.by_essence.entry((sections, kernel.globals_bytes(), kernel.symbols().collect())).or_insert(kernel)
+        }))
+    }
+}
+
+impl Service {
+    /// Serves `scenario` from now on. Gives what changed, and its warnings.
+    pub(crate) fn apply(&mut self, mut scenario: Scenario, kernels: Vec<Arc<Kernel>>) -> Result<(String, Vec<String>)> {
+        let current = self.admission.clone();
+        check_fixed(&current.scenario, &scenario)?;
+        scenario.nodes.retain(|node| current.scenario.nodes.iter().any(|served| served.name == node.name));
+        let running = current.scenario.tenants.iter().zip(&current.plan.tenants);
+        let running: HashMap<_, _> = running.map(|(tenant, admitted)| (&tenant.name, &admitted.kernel)).collect();
+        let mut likes = Likes::default();
+        current.plan.kernels.iter().for_each(|kernel| drop(likes.first(kernel)));
+        let (mut chosen, mut overridden) = (Vec::new(), HashMap::new());
+        for (tenant, given) in scenario.tenants.iter().zip(&kernels) {
+            let (given, earlier) = (likes.first(given), self.overridden.get(&tenant.name));
+            let is_overridden = earlier.is_some_and(|earlier| Arc::ptr_eq(&likes.first(earlier), &given));
+            overridden.extend(is_overridden.then(|| (tenant.name.clone(), Arc::clone(&given))));
+            let own = running.get(&tenant.name).filter(|own| is_overridden || Arc::ptr_eq(&likes.first(own), &given));
+            chosen.push(own.map_or(given, |&own| Arc::clone(own)));
+        }
+        let admission = Admission::new(scenario, chosen, None)?;
+        let changes = self.switch(&admission)?;
+        self.overridden = overridden;
+        Ok((changes, admission.plan.warnings.clone()))
+    }
+
+    /// Gives one tenant another kernel. One that `is_its_own` outlasts an `apply` that brings nothing new for it.
+    pub(crate) fn swap(&mut self, tenant: usize, kernel: Kernel, is_its_own: bool) -> Result<String> {
+        let mut kernels = self.admission.kernels();
+        let before = std::mem::replace(&mut kernels[tenant], Arc::new(kernel));
+        let changes = self.switch(&self.admission.with_kernels(kernels)?)?;
+        let name = &self.admission.scenario.tenants[tenant].name;
+        if is_its_own {
+            self.overridden.entry(name.clone()).or_insert(before);
+        } else {
+            self.overridden.remove(name);
+        }
+        Ok(changes)
+    }
+
+    fn switch(&mut self, admission: &Admission) -> Result<String> {
+        if self.is_draining {
+            return Err(stopping());
+        }
+        let (current, now) = (self.admission.clone(), self.clock.now());
+        check_sizes(&current, admission)?;
+        let (mut generations, mut news) = (Vec::new(), Vec::new());
+        for (node, crew) in self.crews.iter().enumerate() {
+            let (ports, more) = crew.ports_for(admission, node)?;
+            let shape = (crew.generation.workers, ports);
+            generations.push(Arc::new(Generation::new(admission, shape, Some(&crew.generation), now)?));
+            news.push(more);
+        }
+        let doors = self.doors.prepare(&admission.scenario)?;
+        let equip = |(crew, generation): (&Crew, _)| -> Vec<_> {
+            crew.workers.iter().map(|_| Equipment::new(generation, Some(&crew.generation), &self.compiler)).collect()
+        };
+        let mut equipment: Vec<_> = self.crews.iter().zip(&generations).map(equip).collect();
+
+        self.collect(|node, _| Command::Switch(equipment[node].pop().expect("each worker has its own")))?;
+        self.doors.commit(doors);
+        self.books.follow(admission, &generations[0].previous);
+        (self.admission, self.latest) = (admission.clone(), None);
+        let changes = describe(&self.crews[0].generation, &generations[0]);
+        for (((crew, generation), news), node) in
+            self.crews.iter_mut().zip(generations).zip(news).zip(&admission.scenario.nodes)
+        {
+            let before = std::mem::replace(&mut crew.generation, Arc::clone(&generation));
+            for ((tenant, resident), previous) in
+                admission.scenario.tenants.iter().zip(&generation.residents).zip(&generation.previous)
+            {
+                if previous.is_some_and(|at| before.admission.scenario.tenants[at].params != tenant.params) {
+                    write_params(tenant, &resident.memory);
+                }
+            }
+            crew.filters.iter().for_each(|filter| filter.set(&admission.scenario.tenants));
+            let added = node.ports.iter().filter(|port| !crew.ports.iter().any(|known| known.name == port.name));
+            let added: Vec<_> = added.map(|port| crew::unopened(&node.name, port)).collect();
+            crew.ports.extend(added);
+            news.into_iter().for_each(|news| crew.hear(news));
+        }
+        // An answer shows that every worker has its ports, and has let go of what is no more.
+        self.collect(|_, _| Command::Collect)?;
+        tracing::info!("{changes}");
+        Ok(changes)
+    }
+}
+
+impl Crew {
+    /// A node that lists no ports has those that its tenants' rules name, so they come and go. Each keeps its place.
+    fn ports_for(&self, admission: &Admission, node: usize) -> Result<(Vec<PortFacts>, Vec<News>)> {
+        let (node, mut ports, mut news) = (&admission.scenario.nodes[node], self.generation.ports.clone(), Vec::new());
+        let mut unwanted: HashMap<_, _> = self.ports.iter().enumerate().map(|(at, port)| (&port.name, at)).collect();
+        for port in &node.ports {
+            let at = unwanted.remove(&port.name).unwrap_or(ports.len());
+            let PortKind::Udp { listen } = port.kind else { continue };
+            if at == MAX_PORTS_EVER {
+                return Err(Error::new("the node has had too many ports").remedy("start it again"));
+            }
+            ports.extend((at == ports.len()).then(|| crew::facts(port)));
+            if !self.ports.get(at).is_some_and(|port| port.up) {
+                news.push(udp::open(at, listen, node.workers).map_err(|error| error.at(&port.place, ""))?);
+            }
+        }
+        news.extend(unwanted.into_values().filter(|&at| self.ports[at].up).map(|at| News::down(at, "closed".into())));
+        Ok((ports, news))
+    }
+}
+
+/// What was settled when the node opened its ports.
+fn check_fixed(current: &Scenario, next: &Scenario) -> Result<()> {
+    for node in &current.nodes {
+        let [old, new] = [current, next].map(|scenario| &scenario.resolved["nodes"][&node.name]);
+        let name = node.name.escape_debug();
+        let Some(place) = next.nodes.iter().find(|it| it.name == node.name).map(|it| &it.place) else {
+            return Err(Error::new(format!("the scenario has no node \"{name}\", which is the one that runs"))
+                .remedy("keep its table in `[nodes]`, and give the same `--set` as to `fairlane serve`"));
+        };
+        let keys = [old, new].into_iter().filter_map(|table| table.as_object()).flat_map(|table| table.keys());
+        if let Some(key) = keys.into_iter().find(|&key| old[key] != new[key]) {
+            return Err(Error::new(format!("node \"{name}\" cannot change its `{key}` while it runs"))
+                .at(place, format!("it has {}", old[key]))
+                .remedy("put that back, with the same `--set` as to `fairlane serve`; or start the node again"));
+        }
+    }
+    if (current.device.mtu, current.device.stack) != (next.device.mtu, next.device.stack) {
+        return Err(Error::new("`device.mtu` and `device.stack` cannot change while a node runs")
+            .remedy("put them back, or start the node again"));
+    }
+    Ok(())
+}
+
+fn check_sizes(current: &Admission, next: &Admission) -> Result<()> {
+    let sizes = |admitted: &fairlane_nic::Admitted| {
+        let sizes = admitted.sizes;
+        [sizes.scratchpad.into(), sizes.handler.into(), sizes.host, admitted.buffer_bytes]
+    };
+    let before = current.scenario.tenants.iter().zip(&current.plan.tenants);
+    let before: HashMap<_, _> = before.map(|(tenant, admitted)| (&tenant.name, sizes(admitted))).collect();
+    for (tenant, admitted) in next.scenario.tenants.iter().zip(&next.plan.tenants) {
+        let pairs = before.get(&tenant.name).into_iter().flat_map(|&old| old.into_iter().zip(sizes(admitted)));
+        let keys = ["memory.l1", "memory.l2", "memory.host", "packet_buffer"];
+        if let Some(((old, new), key)) = pairs.zip(keys).find(|((old, new), _)| old != new) {
+            let [old, new] = [old, new].map(fairlane_scenario::units::Bytes);
+            return Err(Error::new(format!("\"{}\" cannot be resized while it runs", tenant.name.escape_debug()))
+                .at(&tenant.place, format!("its `{key}` is {old}, and would be {new}"))
+                .remedy("keep the size; or remove the tenant with one `apply`, and add it with the next"));
+        }
+    }
+    Ok(())
+}
+
+fn describe(before: &Generation, after: &Generation) -> String {
+    let (mut added, mut swapped, mut changed) = (0, 0, 0);
+    for (index, previous) in after.previous.iter().enumerate() {
+        let name = &after.admission.scenario.tenants[index].name;
+        let [old, new] = [before, after].map(|generation| &generation.admission.scenario.resolved["tenants"][name]);
+        match *previous {
+            None => added += 1,
+            Some(at) if !Arc::ptr_eq(&before.residents[at].memory, &after.residents[index].memory) => swapped += 1,
+            Some(_) => changed += usize::from(old != new),
+        }
+    }
+    let removed = before.residents.len() + added - after.residents.len();
+    format!("tenants: {added} added, {removed} removed, {swapped} with a new kernel, {changed} with new settings")
+}

@@ -1,0 +1,218 @@
+//! What is done for the nodes of a process away from their workers: keeping the books, and changing the tenants.
+
+mod apply;
+mod books;
+mod crew;
+
+use std::collections::HashMap;
+use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use fairlane_kernel::{Compiler, Kernel};
+use fairlane_nic::{Ledger, MemoryImage};
+use fairlane_report::Report;
+use fairlane_scenario::{Error, Result};
+
+use self::books::Books;
+use self::crew::{Crew, Handle};
+use crate::clock::{Clock, WallClock};
+use crate::control::Doors;
+use crate::generation::{Generation, PortFacts, Resident};
+use crate::port::{News, Opened};
+use crate::worker::{Command, Equipment, Tapped};
+use crate::{Admission, machine};
+
+/// A sample waits this long for the other workers' of its period.
+const SETTLE_NS: u64 = 3 * Ledger::NODE_PERIOD_NS;
+/// Faults are logged this often at most.
+const FAULTS_GAP: Duration = Duration::from_secs(1);
+/// Between reports: so long, and so many times what the last one took. Each interrupts the workers.
+const REPORTS_GAP: (Duration, u32) = (Duration::from_millis(20), 4);
+
+pub(crate) struct Shared(Mutex<Service>);
+
+impl Shared {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Service> {
+        self.0.lock().expect("the service has not panicked")
+    }
+
+    /// A report from after this call. Those who ask at about the same time share one.
+    pub(crate) fn report(&self) -> Result<Arc<Report>> {
+        let asked = Instant::now();
+        loop {
+            let mut service = self.lock();
+            let wait = match &service.latest {
+                Some((report, begun, _)) if *begun >= asked => return Ok(Arc::clone(report)),
+                latest => {
+                    latest.as_ref().map_or(Duration::ZERO, |latest| latest.2.saturating_duration_since(Instant::now()))
+                }
+            };
+            if wait.is_zero() {
+                let begun = Instant::now();
+                service.collect(|_, _| Command::Collect)?;
+                let report = Arc::new(service.report());
+                service.latest =
+                    Some((report, begun, Instant::now() + REPORTS_GAP.0.max(REPORTS_GAP.1 * begun.elapsed())));
+            }
+            drop(service);
+            std::thread::sleep(wait);
+        }
+    }
+}
+
+pub(crate) struct Service {
+    admission: Admission,
+    crews: Vec<Crew>,
+    books: Books,
+    clock: WallClock,
+    compiler: Compiler,
+    doors: Arc<Doors>,
+    /// What the operator last gave each tenant that has since put in a kernel of its own.
+    overridden: HashMap<String, Arc<Kernel>>,
+    /// The last report, when it was begun, and when the next may be.
+    latest: Option<(Arc<Report>, Instant, Instant)>,
+    collected_at: Instant,
+    is_draining: bool,
+}
+
+impl Service {
+    /// Starts the workers, on the ports of each node.
+    pub(crate) fn start(
+        admission: &Admission,
+        (ports, cpus): (&mut [Opened], &[Vec<usize>]),
+        doors: &Arc<Doors>,
+        tap: Option<SyncSender<Tapped>>,
+    ) -> Result<Arc<Shared>> {
+        let (scenario, compiler) = (&admission.scenario, Compiler::spawn().map_err(machine::cannot_start)?);
+        let mut shapes: Vec<_> =
+            scenario.nodes.iter().map(|node| (node.workers, node.ports.iter().map(crew::facts).collect())).collect();
+        shapes.extend(admission.is_replay().then(|| (1, vec![PortFacts::default()])));
+        let generations = shapes.into_iter().map(|shape| Generation::new(admission, shape, None, 0).map(Arc::new));
+        let generations = generations.collect::<Result<Vec<_>>>()?;
+        let (clock, mut crews) = (WallClock::start(), Vec::new());
+        for (node, (generation, opened)) in generations.into_iter().zip(ports.iter()).enumerate() {
+            let workers = (0..generation.workers).map(|number| {
+                let cpu = cpus.get(node).map(|cpus| cpus[number as usize]);
+                Handle::spawn((number, cpu), Equipment::new(&generation, None, &compiler), clock.clone(), tap.clone())
+            });
+            let shown =
+                scenario.nodes.get(node).map(|node| node.ports.iter().map(|port| crew::unopened(&node.name, port)));
+            let (workers, ports) = (workers.collect::<Result<_>>()?, shown.into_iter().flatten().collect());
+            opened.filters.iter().for_each(|filter| filter.set(&scenario.tenants));
+            crews.push(Crew { generation, workers, ports, filters: opened.filters.clone() });
+        }
+        let mut service = Self {
+            admission: admission.clone(),
+            crews,
+            books: Books::new(admission),
+            clock,
+            compiler,
+            doors: Arc::clone(doors),
+            overridden: HashMap::new(),
+            latest: None,
+            collected_at: Instant::now(),
+            is_draining: false,
+        };
+        for (node, opened) in ports.iter_mut().enumerate() {
+            opened.news.drain(..).for_each(|news| service.hear(node, news));
+        }
+        // An answer shows that every worker has its ports.
+        service.collect(|_, _| Command::Collect)?;
+        Ok(Arc::new(Shared(Mutex::new(service))))
+    }
+
+    pub(crate) fn hear(&mut self, node: usize, news: News) {
+        self.crews.get_mut(node).into_iter().zip([news]).for_each(|(crew, news)| crew.hear(news));
+    }
+
+    /// Takes in what the workers have counted.
+    pub(crate) fn tick(&mut self) -> Result<()> {
+        for worker in self.crews.iter_mut().flat_map(|crew| &mut crew.workers) {
+            worker.listen(&mut self.books.samples, false)?;
+        }
+        self.books.enter(self.clock.now().saturating_sub(SETTLE_NS));
+        if self.books.has_faults && self.collected_at.elapsed() >= FAULTS_GAP {
+            self.collect(|_, _| Command::Collect)?;
+        }
+        Ok(())
+    }
+
+    /// Gives each worker, by its node and number, a command that it answers.
+    fn collect(&mut self, mut command: impl FnMut(usize, usize) -> Command) -> Result<()> {
+        self.check_running()?;
+        for (node, crew) in self.crews.iter().enumerate() {
+            crew.workers.iter().enumerate().for_each(|(number, worker)| worker.send(command(node, number)));
+        }
+        let mut answers = Vec::new();
+        for crew in &mut self.crews {
+            for worker in &mut crew.workers {
+                let answer = worker.listen(&mut self.books.samples, true)?.ok_or_else(crew::worker_gone)?;
+                crew.ports.iter_mut().zip(&answer.ports).for_each(|(port, counts)| port.counts.absorb(counts));
+                answers.push(answer);
+            }
+        }
+        self.books.add(&self.admission, answers);
+        self.collected_at = Instant::now();
+        Ok(())
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.crews.is_empty() { Err(stopping()) } else { Ok(()) }
+    }
+
+    fn report(&mut self) -> Report {
+        let workers = self.crews.iter().map(|crew| crew.generation.workers).sum();
+        let ports = self.crews.iter().flat_map(|crew| &crew.ports).cloned().collect();
+        Report { ports, ..self.books.report(&self.admission, workers, self.clock.now()) }
+    }
+
+    /// The only tenant, or the one of that `name`.
+    pub(crate) fn tenant(&self, name: Option<&str>) -> Result<usize> {
+        match name {
+            Some(name) => self.admission.tenant(name),
+            None if self.admission.plan.tenants.len() == 1 => Ok(0),
+            None => Err(Error::new("the node has several tenants").remedy("name one with `--tenant`")),
+        }
+    }
+
+    /// What a tenant has on a node, and the sizes of that.
+    pub(crate) fn resident(&self, node: usize, tenant: usize) -> Result<(Resident, fairlane_kernel::Sizes)> {
+        self.check_running()?;
+        Ok((self.crews[node].generation.residents[tenant].clone(), self.admission.plan.tenants[tenant].sizes))
+    }
+
+    pub(crate) fn drain(&mut self) {
+        self.is_draining = true;
+        self.crews.iter().flat_map(|crew| &crew.workers).for_each(|worker| worker.send(Command::Drain));
+    }
+
+    pub(crate) fn is_drained(&mut self) -> Result<bool> {
+        self.tick()?;
+        Ok(self.crews.iter().flat_map(|crew| &crew.workers).all(|worker| worker.is_drained))
+    }
+
+    /// Ends the workers.
+    pub(crate) fn finish(&mut self) -> Result<(Report, Vec<MemoryImage>)> {
+        self.collect(|_, _| Command::Exit)?;
+        let tenants = self.admission.scenario.tenants.iter().zip(&self.admission.plan.tenants);
+        let residents = tenants.zip(&self.crews[0].generation.residents);
+        let images =
+            residents.flat_map(|((tenant, admitted), it)| MemoryImage::all(tenant, admitted, &it.memory)).collect();
+        let report = self.report();
+        self.dismiss();
+        Ok((report, images))
+    }
+
+    /// Lets go of the workers, and tells the tenants' processes that they are gone.
+    pub(crate) fn dismiss(&mut self) {
+        for crew in self.crews.drain(..) {
+            crew.workers.iter().for_each(|worker| worker.send(Command::Exit));
+            crew.generation.residents.iter().for_each(|resident| resident.host.close());
+        }
+    }
+}
+
+fn stopping() -> Error {
+    Error::new("the node is stopping").remedy("start it again").of_machine()
+}

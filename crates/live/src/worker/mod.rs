@@ -1,0 +1,377 @@
+//! A worker: one thread that receives, schedules, runs and sends, and shares nothing with the others but counters.
+
+mod balance;
+mod calls;
+mod egress;
+mod frames;
+mod ingress;
+mod lanes;
+mod messages;
+mod orders;
+mod poll;
+mod run;
+mod tap;
+mod tenant;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::rc::Rc;
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+pub(crate) use balance::Published;
+pub(crate) use egress::Forward;
+use fairlane_nic::{Ledger, Shares};
+use fairlane_report::Volume;
+use fairlane_traffic::Classifier;
+pub(crate) use lanes::Paces;
+pub(crate) use orders::{Collected, Command, Equipment, Note, Sample};
+pub(crate) use poll::Poll;
+pub(crate) use run::MAX_FAULTS_IN_A_ROW;
+pub(crate) use tap::{Tap, Tapped};
+pub(crate) use tenant::Details;
+
+use self::run::{Core, Run};
+use self::tenant::{Code, Guest, Tenant};
+use self::turn::{Bucket, Turn};
+use crate::clock::Clock;
+use crate::port::{BATCH_FRAMES, Batch};
+
+/// The longest turn: under `fair`; for a node's only tenant; and where a turn is meant to be one whole packet.
+const TURN_NS: u64 = 4_000;
+const LONE_TURN_NS: u64 = 100_000;
+const PACKET_TURN_NS: u64 = 1_000_000;
+/// While a port is backed up, receiving gets so many times what queued tenants do. Only once a flood's frames are out
+/// of the ring can those behind them be served.
+const RECEIVE_PRIORITY: i64 = 6;
+/// How often commands and cold queues are looked at.
+const CHORES_NS: u64 = 8_000;
+/// For how long a port that takes nothing is tried again without a pause.
+const RETRY_SPIN_NS: u64 = 200_000;
+/// The part of a worker that unmatched frames may take from tenants.
+const HOST_PART: f64 = 0.25;
+
+/// How tenants take turns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    Fair,
+    Arrival,
+    /// One packet a turn, as the policy picks them.
+    ByPacket,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Serving,
+    /// It receives until then.
+    Sweeping(u64),
+    Draining,
+    Drained,
+    Over,
+}
+
+/// A worker's ends of its connections to the node.
+pub(crate) struct Wiring {
+    pub(crate) number: u32,
+    pub(crate) commands: Receiver<Command>,
+    pub(crate) notes: Sender<Note>,
+    pub(crate) poll: Poll,
+    pub(crate) tap: Option<Tap>,
+}
+
+pub(crate) struct Worker<C> {
+    core: Core<C>,
+    tenants: Vec<Tenant>,
+    codes: Vec<Rc<Code>>,
+    phase: Phase,
+    is_replay: bool,
+
+    poll: Poll,
+    batch: Batch,
+    classifier: Classifier,
+    stretches: Vec<ingress::Stretch>,
+    received: u64,
+    /// The queues that are yet to be asked, before none is known to be backed up.
+    pressure: usize,
+    host_bucket: Bucket,
+    last_sent: u64,
+
+    order: Order,
+    turn_ns: u64,
+    shares: Shares,
+    /// The tenants that the scheduler could pick.
+    waiting: usize,
+    /// What those are owed of the time that receiving has taken, times [`RECEIVE_PRIORITY`].
+    credit: i64,
+    /// For each account of the [`Published`], on a node of several workers.
+    scales: Vec<balance::Scale>,
+    released: Vec<(u64, u64)>,
+
+    commands: Receiver<Command>,
+    notes: Sender<Note>,
+    next_chores: u64,
+    period_end: u64,
+    warmup_end: u64,
+    /// The tenants whose tallies are in use.
+    active: Vec<usize>,
+    unmatched: Volume,
+    /// The tenants that join, leave or have messages, and when one of them next needs looking at.
+    timed: Vec<usize>,
+    next_timer: u64,
+}
+
+impl<C: Clock> Worker<C> {
+    pub(crate) fn new(mut clock: C, wiring: Wiring, equipment: Equipment) -> Self {
+        let Equipment { generation, programs, classifier, shares } = equipment;
+        let (scenario, now) = (&generation.admission.scenario, clock.now());
+        let core = Core {
+            clock,
+            now,
+            turn: Turn::default(),
+            run: Run::new(&generation, wiring.number),
+            spare_runs: Vec::new(),
+            egress: egress::Egress::new(&generation, wiring.tap),
+            generation: generation.clone(),
+            worker: wiring.number,
+            mtu: scenario.device.mtu,
+            scratch: Vec::new(),
+        };
+        let mut worker = Self {
+            core,
+            tenants: Vec::new(),
+            codes: Vec::new(),
+            phase: Phase::Serving,
+            is_replay: generation.admission.is_replay(),
+            poll: wiring.poll,
+            batch: Batch::new(BATCH_FRAMES, scenario.device.mtu),
+            classifier,
+            stretches: Vec::with_capacity(BATCH_FRAMES),
+            received: 0,
+            pressure: 0,
+            host_bucket: Bucket::default(),
+            last_sent: 0,
+            order: Order::Fair,
+            turn_ns: TURN_NS,
+            shares,
+            waiting: 0,
+            credit: 0,
+            scales: Vec::new(),
+            released: Vec::new(),
+            commands: wiring.commands,
+            notes: wiring.notes,
+            next_chores: 0,
+            period_end: Ledger::NODE_PERIOD_NS,
+            warmup_end: scenario.run.warmup.0 / 1000,
+            active: Vec::new(),
+            unmatched: Volume::default(),
+            timed: Vec::new(),
+            next_timer: 0,
+        };
+        worker.host_bucket.promise(HOST_PART);
+        worker.install(&generation, programs, &[]);
+        worker
+    }
+
+    /// Works until it is told to exit, or its node is gone.
+    pub(crate) fn run(mut self) {
+        while self.phase != Phase::Over {
+            if !self.step() {
+                self.rest();
+            }
+        }
+    }
+
+    /// Receives a batch and gives some turns. Says whether there was anything to do.
+    #[inline(always)]
+    fn step(&mut self) -> bool {
+        if self.core.now >= self.next_chores {
+            self.chores();
+        }
+        let started = self.core.now;
+        let is_receiving = matches!(self.phase, Phase::Serving | Phase::Sweeping(_))
+            && !(self.is_replay && self.order == Order::Arrival && self.waiting > 0);
+        let received = if is_receiving { self.receive() } else { 0 };
+        self.pressure = if received == BATCH_FRAMES { self.poll.hot_queues() } else { self.pressure.saturating_sub(1) };
+        let mut is_busy = self.flush() | (received > 0);
+        if self.waiting > 0 {
+            let (most, between) = (RECEIVE_PRIORITY * self.turn_ns.cast_signed(), self.core.now);
+            self.credit = (self.credit + (between - started).cast_signed()).min(most);
+            // If every tenant has work, the ring holds nothing that anybody is waiting for.
+            if self.pressure == 0 || self.credit > 0 || self.waiting == self.tenants.len() {
+                self.serve_queues();
+                self.flush();
+                self.credit = (self.credit - RECEIVE_PRIORITY * (self.core.now - between).cast_signed()).max(-most);
+            }
+            is_busy = true;
+        }
+        if !is_busy {
+            self.core.tick();
+        }
+        is_busy
+    }
+
+    /// Sends what the outlets hold, and bills its tenants for that. Says whether anything left.
+    #[inline(always)]
+    fn flush(&mut self) -> bool {
+        let (mut has_sent, mut at) = (false, 0);
+        while let Some(&outlet) = self.core.egress.pending.get(at) {
+            let (core, tenants) = (&mut self.core, &mut self.tenants);
+            let frames = core.egress.transmit(outlet, core.now);
+            let taken = frames.len();
+            if taken > 0 {
+                let elapsed = core.clock.now().saturating_sub(core.now);
+                let each = turn::each(elapsed, taken);
+                (core.now, has_sent) = (core.now + elapsed, true);
+                for stretch in frames.chunk_by(|a, b| a.class.tenant == b.class.tenant) {
+                    let Some(tenant) = stretch[0].class.tenant.map(usize::from) else {
+                        self.host_bucket.charge(each(stretch.len()), core.now);
+                        continue;
+                    };
+                    let guest = &mut tenants[tenant].guest;
+                    activate(guest, &mut self.active, core.now);
+                    guest.bill(each(stretch.len()));
+                }
+                self.last_sent = core.now;
+            }
+            if core.egress.settle(outlet, taken, core.now) {
+                at += 1;
+            } else {
+                core.egress.pending.swap_remove(at);
+            }
+        }
+        if !self.core.egress.freed.is_empty() || !self.core.egress.losers.is_empty() {
+            self.hear_from_egress();
+        }
+        has_sent
+    }
+
+    #[cold]
+    fn hear_from_egress(&mut self) {
+        while let Some(tenant) = self.core.egress.losers.pop().map(usize::from) {
+            self.activate(tenant);
+            self.tenants[tenant].guest.tally.unsent += 1;
+        }
+        while let Some(tenant) = self.core.egress.freed.pop().map(usize::from) {
+            let guest = &mut self.tenants[tenant].guest;
+            if std::mem::take(&mut guest.is_blocked) {
+                guest.tally.blocked_ns += self.core.now - guest.rare.blocked_since;
+                self.reconsider(tenant);
+            }
+        }
+    }
+
+    /// Call this before anything is added to the tally of a tenant that may have been idle.
+    #[inline(always)]
+    fn activate(&mut self, tenant: usize) {
+        activate(&mut self.tenants[tenant].guest, &mut self.active, self.core.now);
+    }
+
+    /// Its time is nobody's.
+    #[inline(never)]
+    fn chores(&mut self) {
+        if self.core.now >= self.period_end {
+            self.sample();
+            self.period_end = (self.core.now + 1).next_multiple_of(Ledger::NODE_PERIOD_NS);
+        }
+        // This can swallow the bell, so the commands come after it.
+        let now = self.core.now;
+        self.poll.look(Duration::ZERO, || now);
+        while self.phase != Phase::Over {
+            match self.commands.try_recv() {
+                Ok(command) => self.obey(command),
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => self.phase = Phase::Over,
+            }
+        }
+        if now >= self.next_timer {
+            self.attend_timers();
+        }
+        match self.phase {
+            Phase::Sweeping(until) if now >= until => self.phase = Phase::Draining,
+            Phase::Draining if self.active.iter().all(|&tenant| self.tenants[tenant].queued_since.is_none()) => {
+                self.attend_timers();
+                if self.waiting == 0 && self.core.egress.pending.is_empty() {
+                    self.phase = Phase::Drained;
+                    self.tell(Note::Drained);
+                }
+            }
+            _ => {}
+        }
+        self.core.tick();
+        (self.next_chores, self.core.turn.is_measured) = (self.core.now + CHORES_NS, now >= self.warmup_end);
+    }
+
+    /// Lets tenants join and leave, and ends the messages that have been idle for too long, or all of a drained tenant.
+    fn attend_timers(&mut self) {
+        let (scenario, now) = (self.core.generation.admission.scenario.clone(), self.core.now);
+        let timeout_ns = scenario.policy.message_timeout.0 / 1000;
+        let mut next = u64::MAX;
+        for at in 0..self.timed.len() {
+            let index = self.timed[at];
+            let tenant = &scenario.tenants[index];
+            // A replay goes by its packets' own times.
+            if !self.is_replay {
+                let (join, leave) = (tenant.join.0 / 1000, tenant.leave.map_or(u64::MAX, |leave| leave.0 / 1000));
+                self.classifier.set_present(index, (join..leave).contains(&now));
+                next = [join, leave].into_iter().filter(|&time| time > now).fold(next, u64::min);
+                if now >= leave && self.tenants[index].guest.closed_until != Guest::STOPPED {
+                    self.stop(index);
+                }
+            }
+            // The next packet of a message may be in the queue.
+            let tenant = &mut self.tenants[index];
+            let seen_until = tenant.queue.front().map_or(now, |(packet, _)| packet.arrival);
+            let is_over = self.phase == Phase::Draining && tenant.queue.len() == 0;
+            let Some(messages) = &mut tenant.messages else {
+                next = if tenant.guest.has_next { now } else { next };
+                continue;
+            };
+            while messages.idle_since().is_some_and(|since| is_over || since + timeout_ns <= seen_until) {
+                messages.end_oldest();
+            }
+            next = next.min(messages.idle_since().unwrap_or(seen_until) + timeout_ns);
+            if !messages.ended.is_empty() {
+                self.activate(index);
+                self.reconsider(index);
+            }
+        }
+        self.next_timer = next.max(now + Ledger::NODE_PERIOD_NS);
+    }
+
+    /// Sleeps, unless a frame is likely to come soon.
+    #[inline(always)]
+    fn rest(&mut self) {
+        let is_polling = self.poll.hot_queues() > 0 && self.phase != Phase::Drained;
+        let is_sending = !self.core.egress.pending.is_empty() && self.core.now < self.last_sent + RETRY_SPIN_NS;
+        if is_polling || is_sending {
+            std::hint::spin_loop();
+        } else {
+            self.sleep();
+        }
+    }
+
+    #[cold]
+    fn sleep(&mut self) {
+        self.chores();
+        if self.waiting > 0 || self.phase == Phase::Over || self.poll.hot_queues() > 0 && self.phase != Phase::Drained {
+            return;
+        }
+        let (now, is_ending) = (self.core.now, !matches!(self.phase, Phase::Serving | Phase::Drained));
+        let has_counts = !self.active.is_empty() || self.unmatched.packets > 0;
+        let times = [self.core.egress.next_due(), has_counts.then_some(self.period_end), is_ending.then_some(now)];
+        let until = times.into_iter().flatten().fold(self.next_timer, u64::min);
+        let timeout = Duration::from_nanos(until.saturating_sub(now).max(1));
+        self.poll.look(timeout, || self.core.clock.now());
+        self.core.tick();
+        self.next_chores = 0;
+    }
+}
+
+#[inline(always)]
+fn activate(guest: &mut Guest, active: &mut Vec<usize>, now: u64) {
+    if !guest.is_active {
+        (guest.is_active, guest.tally.since) = (true, now);
+        active.push(guest.terms.index.into());
+    }
+}
