@@ -6,10 +6,12 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
+
+from tables import heading, row
 
 HERE = Path(__file__).resolve().parent
 # Measured on another machine, a 2.6 GHz EPYC, with Verilator 5.052: not in this run.
@@ -68,16 +70,6 @@ def report(command: Command) -> dict[str, Any]:
 
 def completed(found: dict[str, Any]) -> int:
     return sum(tenant["packets"]["completed"] for tenant in found["tenants"].values())
-
-
-def row(cells: Iterable[object]) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    row(columns)
-    print("|---" + "|--:" * (len(columns) - 1) + "|")
 
 
 def kernels(bench: Bench) -> None:

@@ -266,11 +266,15 @@ impl AddressSpace {
     }
 
     /// Shows `memory`, and wipes what another tenant may have left on the stack.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn attach(&mut self, memory: &Rc<Memory>) {
-        if self.tenant.as_ref().is_some_and(|tenant| Rc::ptr_eq(tenant, memory)) {
-            return;
+        if !self.tenant.as_ref().is_some_and(|tenant| Rc::ptr_eq(tenant, memory)) {
+            self.change_tenant(memory);
         }
+    }
+
+    #[inline]
+    fn change_tenant(&mut self, memory: &Rc<Memory>) {
         self.windows[Region::Code.index()].show(memory.code, false);
         self.windows[Region::Constants.index()].show(memory.constants, false);
         self.windows[Region::Globals.index()].show(memory.globals, true);

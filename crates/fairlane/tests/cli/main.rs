@@ -8,6 +8,8 @@ mod conservation;
 mod faults;
 mod generators;
 mod io_sharing;
+#[cfg(target_os = "linux")]
+mod live;
 mod messages;
 mod released;
 mod reproduce;

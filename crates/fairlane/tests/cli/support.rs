@@ -88,15 +88,19 @@ impl Folder {
     /// The report, and the time and bytes of each frame that was sent.
     #[track_caller]
     pub fn egress(&self, scenario: &str) -> (Value, Vec<(u64, Vec<u8>)>) {
-        let report = self.sim_with(scenario, &["--egress-pcap", "out.pcap"]);
-        let (file, mut frames) = (self.read("out.pcap"), Vec::new());
+        (self.sim_with(scenario, &["--egress-pcap", "out.pcap"]), self.frames("out.pcap"))
+    }
+
+    /// The time and bytes of each frame in a capture.
+    pub fn frames(&self, name: &str) -> Vec<(u64, Vec<u8>)> {
+        let (file, mut frames) = (self.read(name), Vec::new());
         assert_eq!((&file[..4], file[20]), (&[0x4d, 0x3c, 0xb2, 0xa1][..], 1));
         let mut rest = &file[24..];
         while let Some(header) = rest.split_off(..16) {
             let word = |at: usize| u64::from(u32::from_le_bytes(*header[at..].first_chunk().unwrap()));
             frames.push((word(0) * 1_000_000_000 + word(4), rest.split_off(..word(8) as usize).unwrap().to_vec()));
         }
-        (report, frames)
+        frames
     }
 
     /// The report and the packet log.

@@ -93,7 +93,7 @@ const OF_TENANTS: [Column<Tenant>; 13] = [
     ("in_flight_packets", "Packets in its queues.", |it| it.packets.in_flight as f64),
     ("in_bytes_total", "Bytes that it was given.", |it| it.bytes.admitted as f64),
     ("egress_bytes_total", "Bytes that it sent.", |it| it.bytes.egress as f64),
-    ("dma_bytes_total", "Bytes that it moved to or from the host.", |it| it.bytes.dma as f64),
+    ("dma_bytes_total", "Bytes that it moved by DMA.", |it| it.bytes.dma as f64),
     ("worker_seconds_total", "Workers' time that it was billed.", |it| it.core_cycles as f64 / SECOND),
     ("instructions_total", "Instructions that its kernel ran.", |it| it.instructions as f64),
     ("lost_events_total", "Events that found its event queue full.", |it| it.lost_events as f64),

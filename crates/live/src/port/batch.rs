@@ -3,7 +3,7 @@
 use fairlane_traffic::Class;
 
 /// The most frames that a port is asked for at once.
-pub(crate) const BATCH_FRAMES: usize = 32;
+pub(crate) const BATCH_FRAMES: usize = 64;
 /// Beyond the MTU: for a link header that a packet's size does not count, or the headers that a `udp` port makes up.
 pub(crate) const HEADER_BYTES: usize = 128;
 

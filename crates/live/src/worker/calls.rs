@@ -103,7 +103,7 @@ impl<C: Clock> Core<C> {
         match piece.make(&mut run.hart, &mut run.locks, &mut guest.rare.details.log, host_bytes)? {
             Effect::Transfer(route, bytes) => {
                 self.copied(bytes as usize);
-                guest.tally.dma_bytes += if route == Route::Local { 0 } else { bytes.into() };
+                guest.tally.dma_bytes += u64::from(bytes);
                 if !is_last {
                     return Ok(Some(Unfinished::Transfer(call, done_bytes + bytes)));
                 }

@@ -48,7 +48,7 @@ impl<C: Clock> Worker<C> {
         self.batch.clear();
         queue.receive(&mut self.batch);
         let count = self.batch.frames.len();
-        self.poll.note(queue, count > 0, self.core.now);
+        self.poll.note(queue, count, self.core.now);
         if count > 0 {
             let arrival = Arrival { at: self.core.now, first_order: self.received, port: port as u16 };
             self.received += count as u64;

@@ -231,6 +231,7 @@ impl<C: Clock> Worker<C> {
                     let guest = &mut tenants[tenant].guest;
                     activate(guest, &mut self.active, core.now);
                     guest.bill(each(stretch.len()));
+                    guest.tally.last_release = core.now;
                 }
                 self.last_sent = core.now;
             }

@@ -115,7 +115,7 @@ impl<C: Clock> Worker<C> {
             Command::Link(port, link) => {
                 let own = &mut self.core.egress.outlets[2 * port];
                 own.counts.missed += own.queues.iter_mut().map(|queue| queue.missed()).sum::<u64>();
-                self.poll.replace(port, &own.queues, &link.queues, self.core.now);
+                self.poll.replace(port, &own.queues, link.queues.len(), self.core.now);
                 let retired = self.core.egress.relink(port, link);
                 self.tell(Note::Retired(Box::new(retired)));
             }

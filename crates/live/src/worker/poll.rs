@@ -14,6 +14,7 @@ use crate::port::Port;
 /// A queue that has been empty for so long is asked to signal; and a little later, when it surely will, left alone.
 const SPIN_NS: u64 = 200_000;
 const GRACE_NS: u64 = 50_000;
+const BUSY_FRAMES: usize = 8;
 const BELL: u64 = u64::MAX;
 
 /// A port, and a place among the worker's queues of it.
@@ -24,7 +25,8 @@ struct Hot {
     /// When it had its last frame, or was asked to signal.
     since: u64,
     is_asleep: bool,
-    can_signal: bool,
+    /// Being watched slows each of its frames down, so a busy queue is not.
+    is_watched: bool,
 }
 
 pub(crate) struct Poll {
@@ -42,19 +44,19 @@ impl Poll {
         Ok(Self { epoll, hot: Vec::new(), cold: FxHashSet::default(), current: 0 })
     }
 
-    /// The queues of `port` were `old`, and are `new`.
-    pub(super) fn replace(&mut self, port: usize, old: &[Box<dyn Port>], new: &[Box<dyn Port>], now: u64) {
+    /// The queues of `port` were `old`, and it now has so many `new` ones.
+    pub(super) fn replace(&mut self, port: usize, old: &[Box<dyn Port>], new: usize, now: u64) {
         for (index, queue) in old.iter().enumerate() {
             queue.waker().and_then(|waker| epoll::delete(&self.epoll, waker).ok());
             self.cold.remove(&(port, index));
         }
         self.hot.retain(|hot| hot.id.0 != port);
-        for (index, queue) in new.iter().enumerate() {
-            let (data, flags) =
-                (EventData::new_u64((port as u64) << 32 | index as u64), EventFlags::IN | EventFlags::ET);
-            let can_signal = queue.waker().is_some_and(|waker| epoll::add(&self.epoll, waker, data, flags).is_ok());
-            self.hot.push(Hot { id: (port, index), since: now, is_asleep: false, can_signal });
-        }
+        self.hot.extend((0..new).map(|index| Hot {
+            id: (port, index),
+            since: now,
+            is_asleep: false,
+            is_watched: false,
+        }));
     }
 
     #[inline(always)]
@@ -68,18 +70,37 @@ impl Poll {
         self.hot.get(self.current).map(|hot| hot.id)
     }
 
-    /// What came of asking that `queue`.
+    /// That `queue` had so many `frames`.
     #[inline(always)]
-    pub(super) fn note(&mut self, queue: &mut dyn Port, had_frames: bool, now: u64) {
+    pub(super) fn note(&mut self, queue: &mut dyn Port, frames: usize, now: u64) {
         let hot = &mut self.hot[self.current];
-        if had_frames || !hot.is_asleep && hot.can_signal && now > hot.since + SPIN_NS {
-            if hot.is_asleep == had_frames {
-                queue.set_asleep(!had_frames);
+        if frames > 0 {
+            hot.since = now;
+            if std::mem::take(&mut hot.is_asleep) {
+                queue.set_asleep(false);
             }
-            (hot.since, hot.is_asleep) = (now, !had_frames);
-        } else if hot.is_asleep && now > hot.since + GRACE_NS {
-            self.cold.insert(self.hot.swap_remove(self.current).id);
+            if frames >= BUSY_FRAMES && std::mem::take(&mut hot.is_watched) {
+                queue.waker().and_then(|waker| epoll::delete(&self.epoll, waker).ok());
+            }
+        } else if now > hot.since + if hot.is_asleep { GRACE_NS } else { SPIN_NS } {
+            self.cool(queue, now);
         }
+    }
+
+    /// A queue that cannot be watched stays hot.
+    #[cold]
+    fn cool(&mut self, queue: &mut dyn Port, now: u64) {
+        let hot = &mut self.hot[self.current];
+        if hot.is_asleep {
+            self.cold.insert(self.hot.swap_remove(self.current).id);
+            return;
+        }
+        let (data, flags) =
+            (EventData::new_u64((hot.id.0 as u64) << 32 | hot.id.1 as u64), EventFlags::IN | EventFlags::ET);
+        hot.is_watched =
+            hot.is_watched || queue.waker().is_some_and(|it| epoll::add(&self.epoll, it, data, flags).is_ok());
+        (hot.since, hot.is_asleep) = (now, hot.is_watched);
+        queue.set_asleep(hot.is_asleep);
     }
 
     /// Makes the cold queues that have signalled hot, after sleeping for up to `timeout` until one has.
@@ -94,6 +115,6 @@ impl Poll {
         let ids = events.iter().map(|event| event.data.u64()).map(|data| ((data >> 32) as usize, data as u32 as usize));
         let since = now();
         let woken = ids.filter(|id| self.cold.remove(id));
-        self.hot.extend(woken.map(|id| Hot { id, since, is_asleep: true, can_signal: true }));
+        self.hot.extend(woken.map(|id| Hot { id, since, is_asleep: true, is_watched: true }));
     }
 }

@@ -100,7 +100,9 @@ impl<C: Clock> Core<C> {
             Some(parked) => self.spare_runs.push(std::mem::replace(&mut self.run, parked)),
             None => self.start(guest, job),
         }
+        let before = self.run.cycles;
         let outcome = self.proceed(guest, job);
+        self.turn.cycles += self.run.cycles - before;
         match &outcome {
             Ok(false) => {
                 let spare = self.spare_runs.pop().unwrap_or_else(|| Run::new(&self.generation, self.worker));
@@ -140,9 +142,19 @@ impl<C: Clock> Core<C> {
     #[inline(always)]
     pub(super) fn spend(&mut self, cycles: u64, fuel: u64) {
         self.run.cycles += cycles;
-        self.turn.cycles += cycles;
         self.turn.fuel -= fuel.cast_signed();
         self.clock.spend(cycles);
+    }
+
+    /// Runs the kernel to its next call that needs the node, or for as long as it may. Gives the cycles.
+    #[inline(always)]
+    fn compute(&mut self, guest: &mut Guest, limit: u64) -> (Stop, u64) {
+        let budget = limit.saturating_sub(self.run.cycles).min(self.turn.fuel.max(1).cast_unsigned());
+        // A command has ended by the time that its call returns, so there is never anything to wait for.
+        let is_idle = |hart: &Hart| Call::awaited(hart).is_some();
+        let (stop, usage) = guest.image.code.program.borrow_mut().run_past(&mut self.run.hart, budget as u32, is_idle);
+        guest.tally.instructions += usage.instructions;
+        (stop, usage.cycles.into())
     }
 
     /// Says whether the handler has returned.
@@ -154,15 +166,11 @@ impl<C: Clock> Core<C> {
                 self.run.unfinished =
                     self.run.unfinished.take().map_or(Ok(None), |rest| self.finish(guest, job, rest))?;
             } else {
-                let budget = limit.saturating_sub(self.run.cycles).min(self.turn.fuel.max(1).cast_unsigned());
-                let (stop, usage) = guest.image.code.program.borrow_mut().run(&mut self.run.hart, budget as u32);
-                self.spend(usage.cycles.into(), usage.cycles.into());
-                guest.tally.instructions += usage.instructions;
+                let (stop, cycles) = self.compute(guest, limit);
+                self.spend(cycles, cycles);
                 match stop {
                     Stop::Returned if self.run.cycles <= limit => return Ok(true),
                     Stop::Returned | Stop::Yielded => {}
-                    // A command has ended by the time that its call returns.
-                    Stop::Call if Call::awaited(&self.run.hart).is_some() => {}
                     Stop::Call => {
                         if let Some(rest) = self.call(guest, job, Call::of(&self.run.hart))? {
                             self.run.unfinished = Some(rest);

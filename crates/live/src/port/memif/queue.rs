@@ -115,6 +115,8 @@ pub(super) struct Queue<const IS_SERVER: bool> {
     /// Slots that are known to hold frames, and to be free. The peer's words are read only when these run short.
     readable: u16,
     writable: u16,
+    /// Of the readable, those whose frames the cache has been asked for.
+    prefetched: u16,
 }
 
 impl<const IS_SERVER: bool> Queue<IS_SERVER> {
@@ -122,7 +124,7 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
     const THEIRS: usize = if IS_SERVER { HEAD } else { TAIL };
 
     pub(super) fn new(regions: Vec<Mapping>, rx: Ring, tx: Ring) -> Self {
-        let mut queue = Self { regions, rx, tx, readable: 0, writable: 0 };
+        let mut queue = Self { regions, rx, tx, readable: 0, writable: 0, prefetched: 0 };
         queue.set_asleep(false);
         queue.release();
         queue
@@ -171,6 +173,10 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
     #[inline(always)]
     fn write(&mut self, frame: &[u8]) -> Option<bool> {
         let capacity = |descriptor: Descriptor| if IS_SERVER { descriptor.bytes } else { BUFFER_BYTES } as usize;
+        let first = self.tx.descriptor(self.tx.next);
+        if self.writable > 0 && frame.len() <= capacity(first) {
+            return Some(self.put(first, frame, 0));
+        }
         let (mut slots, mut room) = (0, 0);
         // A descriptor's length is its room only until it is written, so none is until all are known to be there.
         while room < frame.len() {
@@ -184,12 +190,19 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
         for left in (0..slots).rev() {
             let descriptor = self.tx.descriptor(self.tx.next);
             let part = rest.split_off(..capacity(descriptor).min(rest.len())).unwrap_or_default();
-            let region = self.regions.get(usize::from(descriptor.region));
-            is_sound &= region.and_then(|region| region.write(descriptor.offset as usize, part)).is_some();
-            self.tx.describe(self.tx.next, if left > 0 { CONTINUES } else { 0 }, part.len() as u32);
-            (self.tx.next, self.writable) = (self.tx.next.wrapping_add(1), self.writable - 1);
+            is_sound &= self.put(descriptor, part, if left > 0 { CONTINUES } else { 0 });
         }
         Some(is_sound)
+    }
+
+    /// Fills the next slot, and says whether its buffer was where the `descriptor` says.
+    #[inline(always)]
+    fn put(&mut self, descriptor: Descriptor, part: &[u8], flags: u16) -> bool {
+        let region = self.regions.get(usize::from(descriptor.region));
+        let is_sound = region.and_then(|region| region.write(descriptor.offset as usize, part)).is_some();
+        self.tx.describe(self.tx.next, flags, part.len() as u32);
+        (self.tx.next, self.writable) = (self.tx.next.wrapping_add(1), self.writable - 1);
+        is_sound
     }
 }
 
@@ -202,13 +215,15 @@ impl<const IS_SERVER: bool> Port for Queue<IS_SERVER> {
         if self.readable == 0 {
             return;
         }
+        self.prefetch(&self.rx, self.prefetched..self.readable.min(AHEAD));
         while self.readable > 0 && batch.room() > 0 {
             let len = self.read(batch.space());
             batch.push(len, len.try_into().unwrap_or(u32::MAX), Class::default());
         }
         self.release();
         // The next batch crosses from the peer's cache while this one is being handled.
-        self.prefetch(&self.rx, 0..self.readable.min(AHEAD));
+        self.prefetched = self.readable.min(AHEAD);
+        self.prefetch(&self.rx, 0..self.prefetched);
     }
 
     fn transmit(&mut self, batch: &mut Batch) -> usize {
@@ -216,6 +231,7 @@ impl<const IS_SERVER: bool> Port for Queue<IS_SERVER> {
         if usize::from(self.writable) < batch.frames.len() {
             self.writable = self.tx.available(Self::THEIRS, more);
         }
+        self.prefetch(&self.tx, 0..self.writable.min(batch.frames.len() as u16));
         let mut done = 0;
         while done < batch.frames.len() {
             match self.write(batch.frame(done)) {

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use fairlane_kernel::prefetch;
 use fairlane_shm::Mapping;
 use fairlane_traffic::{Class, finish_offloaded};
 use rustix::io::Errno;
@@ -147,6 +148,12 @@ impl Port for Queue {
             }
             return;
         }
+        let first = self.rx.next;
+        for _ in 0..readable.min(BATCH_FRAMES as u32) {
+            let [address] = self.rx.take();
+            prefetch(self.umem.address(address as usize), 1);
+        }
+        self.rx.next = first;
         // Linux publishes the parts of a frame together.
         let mut len = 0;
         while readable > 0 && batch.room() > 0 {
@@ -214,7 +221,7 @@ impl Port for ToHost {
         let count = batch.frames.len().min(BATCH_FRAMES);
         let frames: [_; BATCH_FRAMES] =
             std::array::from_fn(|index| [IoSlice::new(if index < count { batch.frame(index) } else { &[] })]);
-        let mut controls: [SendAncillaryBuffer; BATCH_FRAMES] = Default::default();
+        let mut controls = [(); BATCH_FRAMES].map(|()| SendAncillaryBuffer::default());
         let mut controls = controls.iter_mut();
         let mut messages = frames.each_ref().map(|frame| MMsgHdr::new(frame, controls.next().expect("one for each")));
         net::sendmmsg(&self.0, &mut messages[..count], SendFlags::DONTWAIT).unwrap_or_else(|_| {

@@ -69,6 +69,7 @@ fn bind(interface: u32, queue: u32, flags: Flags) -> io::Result<[OwnedFd; 2]> {
         sockopt::set_xdp_rx_ring_size(&socket, RX_SLOTS)?;
         sockopt::set_xdp_tx_ring_size(&socket, TX_SLOTS)?;
         sockopt::set_xdp_umem_completion_ring_size(&socket, TX_SLOTS)?;
+        sys::lengthen_sends(socket.as_fd(), TX_SLOTS);
         match net::bind(&socket, &SocketAddrXdp::new(flags | Flags::XDP_USE_NEED_WAKEUP, interface, queue)) {
             Err(Errno::BUSY) if started.elapsed() < BUSY_PATIENCE => std::thread::sleep(Duration::from_millis(10)),
             outcome => return Ok(outcome.map(|()| [socket, file])?),

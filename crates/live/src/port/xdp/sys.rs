@@ -131,3 +131,11 @@ pub(super) fn marked_socket(interface: u32, mark: u32) -> io::Result<OwnedFd> {
     let status = unsafe { libc::bind(socket.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as _) };
     if status == 0 { Ok(socket) } else { Err(io::Error::last_os_error()) }
 }
+
+/// Lets one call send so many `frames` in copy mode, and not 32. Linux before 6.17 knows no such thing.
+pub(super) fn lengthen_sends(socket: BorrowedFd, frames: u32) {
+    const MAX_TX_SKB_BUDGET: libc::c_int = 9;
+    let (value, bytes) = ((&raw const frames).cast(), size_of::<u32>() as _);
+    // SAFETY: the value has the length that is given.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_XDP, MAX_TX_SKB_BUDGET, value, bytes) };
+}
