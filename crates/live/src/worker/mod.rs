@@ -42,9 +42,9 @@ use crate::port::{BATCH_FRAMES, Batch};
 const TURN_NS: u64 = 4_000;
 const LONE_TURN_NS: u64 = 100_000;
 const PACKET_TURN_NS: u64 = 1_000_000;
-/// While a port is backed up, receiving gets so many times what queued tenants do. Only once a flood's frames are out
-/// of the ring can those behind them be served.
-const RECEIVE_PRIORITY: i64 = 6;
+/// While a port is backed up, receiving gets so many times what queued tenants do beyond their promises. Only once a
+/// flood's frames are out of the ring can those behind them be served.
+const RECEIVE_PRIORITY: i64 = 15;
 /// How often commands and cold queues are looked at.
 const CHORES_NS: u64 = 8_000;
 /// For how long a port that takes nothing is tried again without a pause.
@@ -198,9 +198,10 @@ impl<C: Clock> Worker<C> {
             let (most, between) = (RECEIVE_PRIORITY * self.turn_ns.cast_signed(), self.core.now);
             self.credit = (self.credit + (between - started).cast_signed()).min(most);
             // If every tenant has work, the ring holds nothing that anybody is waiting for.
-            if self.pressure == 0 || self.credit > 0 || self.waiting == self.tenants.len() {
-                self.serve_queues();
-                self.flush();
+            let is_lending = self.pressure == 0 || self.credit > 0 || self.waiting == self.tenants.len();
+            self.serve_queues(is_lending);
+            self.flush();
+            if is_lending {
                 self.credit = (self.credit - RECEIVE_PRIORITY * (self.core.now - between).cast_signed()).max(-most);
             }
             is_busy = true;

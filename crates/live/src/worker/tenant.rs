@@ -188,6 +188,8 @@ pub(super) struct Tenant {
     /// Since when it has had work waiting.
     pub(super) queued_since: Option<std::num::NonZeroU64>,
     pub(super) guest: Guest,
+    /// As the guest's, for the turns that it has from its queue, and with no regard to other workers.
+    pub(super) queued_bucket: Bucket,
     pub(super) held_bytes: u64,
     pub(super) buffer_bytes: u64,
     pub(super) ecn_threshold: u64,
@@ -230,11 +232,12 @@ impl Tenant {
             tally: Tally::default(),
             rare: Box::new(rare),
         };
-        let (held_bytes, buffer_bytes, ecn_threshold, is_waiting, is_paused, queue) = Default::default();
+        let (queued_bucket, held_bytes, buffer_bytes, ecn_threshold, is_waiting, is_paused, queue) = Default::default();
         let mut tenant = Self {
             messages,
             queued_since: None,
             guest,
+            queued_bucket,
             held_bytes,
             buffer_bytes,
             ecn_threshold,
@@ -250,6 +253,7 @@ impl Tenant {
         let (admitted, guest) = (&generation.admission.plan.tenants[index], &mut self.guest);
         (guest.terms, guest.rare.forwards) = (Terms::new(generation, index), generation.forwards(index));
         guest.bucket.promise(admitted.promised);
+        self.queued_bucket.promise(admitted.promised);
         self.buffer_bytes = admitted.buffer_bytes;
         self.ecn_threshold = generation.admission.scenario.tenants[index].ecn_threshold.unwrap_or(u64::MAX);
     }

@@ -227,10 +227,17 @@ fn a_flood_of_dear_packets_leaves_half_of_the_worker() {
 #[test]
 fn a_tenant_that_wants_less_loses_nothing_to_a_flood_and_hardly_waits() {
     let tenants = echo("a", "") + &spinner("b", 500_000, "");
-    let seen = run(&tenants, (1, None), &[flows(0, &[0], 5_000), flows(1, &[0], FRAME_NS * 10 / 7)], 20);
+    let seen = run(&tenants, (1, None), &[flows(0, &[0], 5_000), flows(1, &[0], FRAME_NS * 10 / 8)], 20);
     assert_eq!((seen[0].missed, seen[0].dropped), (0, 0));
     assert!(seen[0].sent_bytes > 64 * 3_990 && seen[0].longest_ns < 20_000, "{}", seen[0].longest_ns);
     assert!(seen[1].dropped > 500_000);
+}
+
+#[test]
+fn a_flood_beyond_what_can_be_dropped_still_leaves_a_busy_tenant_its_promise() {
+    let tenants = spinner("a", 5_000, "weight = 2") + &spinner("b", 5_000, "") + &echo("idle", "");
+    let seen = run(&tenants, (1, None), &[flows(0, &[0], 1_000), flows(1, &[0], FRAME_NS / 2)], 20);
+    assert!(seen[0].missed > 0 && seen[0].core_ns > 10 * MS, "{}", seen[0].core_ns);
 }
 
 #[test]

@@ -154,10 +154,15 @@ impl<C: Clock> Worker<C> {
         is_in_order && tenant.queued_since.is_none() && tenant.messages.is_none() && tenant.guest.closed_until <= now
     }
 
-    /// Gives turns to queued tenants, for as long as one turn may take.
-    pub(super) fn serve_queues(&mut self) {
+    /// Gives turns to queued tenants, for as long as one turn may take. Unless it `is_lending`, it stops at one that
+    /// has had its promise.
+    pub(super) fn serve_queues(&mut self, is_lending: bool) {
         let deadline = self.core.now + self.turn_ns;
         while let Some(index) = self.shares.pick(None, self.core.now) {
+            if !is_lending && !self.tenants[index].queued_bucket.is_open(self.core.now) {
+                break;
+            }
+            let (started, owed_ns) = (self.core.now, self.tenants[index].guest.owed_ns);
             let mut turns = self.shares.dispatch(index, None, self.core.now);
             self.shares.start(&mut turns, self.core.now);
             (self.tenants[index].is_waiting, self.waiting) = (false, self.waiting - 1);
@@ -166,6 +171,7 @@ impl<C: Clock> Worker<C> {
             self.run_queued(index, deadline, &mut released);
             let charges = self.end_turn(index, &released);
             self.released = released;
+            self.tenants[index].queued_bucket.charge(self.core.now - started + owed_ns, self.core.now);
             self.shares.finish(turns, charges, self.core.now);
             self.reconsider(index);
             if self.core.now >= self.core.turn.deadline.min(deadline) || self.order == Order::ByPacket {

@@ -163,11 +163,10 @@ impl Channel {
             ask(ADD_RING, &[place.as_flattened(), &(at as u32).to_ne_bytes(), &[log2_slots]], Some(ring.interrupt()))?;
             io::Result::Ok(ring)
         };
-        let queue = |index| {
-            let (tx, rx) = (add_ring(index, TO_SERVER)?, add_ring(index, 0)?);
-            Ok(Box::new(Queue::<false>::new(vec![region.clone()], rx, tx)) as _)
-        };
-        let queues = (0..queues).map(queue).collect::<io::Result<_>>()?;
-        ask(CONNECT, &[NAME], None).map(|_| queues)
+        let rings = (0..queues).map(|index| Ok((add_ring(index, TO_SERVER)?, add_ring(index, 0)?)));
+        let rings = rings.collect::<io::Result<Vec<_>>>()?;
+        // A server may reset the rings as it connects, so no buffer is offered before that.
+        ask(CONNECT, &[NAME], None)?;
+        Ok(rings.into_iter().map(|(tx, rx)| Box::new(Queue::<false>::new(vec![region.clone()], rx, tx)) as _).collect())
     }
 }
