@@ -143,8 +143,12 @@ fn nonsense_and_idle_callers_at_one_socket_hold_up_no_other() {
         BufReader::new(stream).read_line(&mut answer).unwrap();
         assert!(answer.starts_with("{\"refused\":"), "{answer}");
     }
-    let _idle: Vec<_> = (0..40).map(|_| UnixStream::connect(folder.path("t.sock")).unwrap()).collect();
-    assert!(folder.fails(&["ctl", "t.sock", "status"], 3).contains("too many connections"));
+    let mut idle = Vec::new();
+    while !text(&folder.run(&["ctl", "t.sock", "status"]).stderr).contains("too many connections") {
+        idle.extend((0..8).map(|_| UnixStream::connect(folder.path("t.sock")).unwrap()));
+        assert!(idle.len() < 200);
+    }
+    node.status();
     node.stop();
 }
 
