@@ -42,7 +42,9 @@ class Bench:
 
     def load(self, device: str, *words: object) -> list[Json]:
         options = [*EAL, "-l", str(self.load_cpu), f"--vdev={device}", "--", str(SECONDS), *map(str, words)]
-        lines = subprocess.check_output([self.folder / "load", *options], stderr=subprocess.DEVNULL, text=True, timeout=60).splitlines()
+        lines = subprocess.check_output(
+            [self.folder / "load", *options], stderr=subprocess.DEVNULL, text=True, timeout=60
+        ).splitlines()
         return [json.loads(line) for line in lines if line.startswith("{")]
 
     def scenario(self, port: str, tenants: Sequence[str]) -> str:
@@ -111,7 +113,9 @@ def xdp(bench: Bench) -> None:
     for words in ["add near type veth peer name far", "set near up", "set far up"]:
         subprocess.run(["ip", "link", *words.split()], check=True)
     port = '{ kind = "xdp", interface = "near" }'
-    bench.against_testpmd("AF_XDP over veth", port, "net_af_xdp0,iface=near,busy_budget=0", "net_af_xdp0,iface=far,busy_budget=0")
+    bench.against_testpmd(
+        "AF_XDP over veth", port, "net_af_xdp0,iface=near,busy_budget=0", "net_af_xdp0,iface=far,busy_budget=0"
+    )
 
 
 def memif(bench: Bench) -> None:
@@ -158,7 +162,9 @@ def flood(bench: Bench) -> None:
         share = own / (own + other)
         row([f"{mpps(it, it['offered']):.2f} Mpps" for it in [victim, flooder]] + [f"{share:.1%}"])
 
-    heading("`echo` is offered a twentieth of what it can take. Round trips:", "Flood offered", "p50", "p99", "Rise", "Lost")
+    heading(
+        "`echo` is offered a twentieth of what it can take. Round trips:", "Flood offered", "p50", "p99", "Rise", "Lost"
+    )
     quiet = 0.0
     for rate in [0, alone / 25, 0.4 * most, 0.79 * most]:
         runs = [offer(cycles, alone / 20, rate) for _ in range(bench.repeats)]

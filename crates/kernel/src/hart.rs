@@ -65,7 +65,7 @@ impl Hart {
 
     /// Prepares to call the handler at `entry` with the task region as its argument. The caller then overwrites
     /// the [`packet`](Self::packet) and the [`task`](Self::task), after which nothing of another tenant is left.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, memory: &Rc<Memory>, entry: u32) {
         self.space.attach(memory);
         self.registers = [0; 32];

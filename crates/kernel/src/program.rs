@@ -136,14 +136,6 @@ impl Program {
         self.slice(hart, budget_cycles, Self::advance)
     }
 
-    /// As [`run`](Self::run), but it goes on past each call that `is_idle`.
-    #[inline(always)]
-    pub fn run_past(&mut self, hart: &mut Hart, budget_cycles: u32, is_idle: impl Fn(&Hart) -> bool) -> (Stop, Usage) {
-        self.slice(hart, budget_cycles, |program, hart| {
-            program.advance(hart).filter(|&stop| stop != Stop::Call || !is_idle(hart))
-        })
-    }
-
     /// As [`run`](Self::run), but in the interpreter, and reporting every instruction.
     #[inline(never)]
     pub fn trace(&mut self, hart: &mut Hart, budget_cycles: u32, mut observe: impl FnMut(Executed)) -> (Stop, Usage) {

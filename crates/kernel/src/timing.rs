@@ -24,9 +24,10 @@ pub enum Target {
     /// A model, which wants to know of contention.
     Model,
     /// A live node. Every access takes one cycle, and is masked against speculation. Where memory `is_shared` among
-    /// threads, atomics and fences are the host's own.
+    /// threads, atomics and fences are the host's own. The `idle_call` does nothing there, so where its number is
+    /// loaded just before it, the slice goes on.
     #[allow(missing_docs)]
-    Node { is_shared: bool },
+    Node { is_shared: bool, idle_call: u8 },
 }
 
 /// Costs in cycles, on an idle device. An instruction that is not named takes one.
@@ -115,18 +116,20 @@ pub(crate) struct Site {
     pub(crate) bank_cycles: u8,
     /// More, if its access is an atomic in L1 and the next instruction has to wait for the same bank.
     pub(crate) bank_stall_cycles: u8,
+    /// Two, if it takes in an idle call.
+    instructions: u8,
 }
 
 impl Site {
     #[inline]
     pub(crate) fn charge(&self) -> Meter {
-        meter::INSTRUCTION + meter::cycles(self.cycles.into())
+        meter::INSTRUCTION * i64::from(self.instructions) + meter::cycles(self.cycles.into())
     }
 }
 
 impl Timing {
     /// For a live node: one cycle an instruction, but for divisions.
-    pub fn of_node(is_shared: bool) -> Self {
+    pub fn of_node(is_shared: bool, idle_call: u8) -> Self {
         Self {
             branch_taken: 1,
             jump: 1,
@@ -144,7 +147,7 @@ impl Timing {
             l2: [1; 3],
             l2_packet: [1; 3],
             record_fetches: false,
-            target: Target::Node { is_shared },
+            target: Target::Node { is_shared, idle_call },
         }
     }
 
@@ -154,7 +157,7 @@ impl Timing {
     }
 
     pub(crate) fn is_shared(&self) -> bool {
-        self.target == Target::Node { is_shared: true }
+        matches!(self.target, Target::Node { is_shared: true, .. })
     }
 
     pub(crate) fn charge(&self, class: Class, access: Access) -> Charge {
@@ -209,6 +212,7 @@ impl Timing {
                     } else {
                         0
                     },
+                    instructions: 1,
                 }
             })
             .collect();
@@ -220,6 +224,16 @@ impl Timing {
                 .find(|&at| instructions[at].access().is_some() || instructions[at].writes() & 1 << first.rs1 != 0);
             if let Some(at) = next_access.filter(|&at| repeats(first, &instructions[at])) {
                 sites[at].bank_cycles = sites[at].bank_cycles.max(1);
+            }
+        }
+        if let Target::Node { idle_call, .. } = self.target {
+            for (index, site) in sites.iter_mut().enumerate() {
+                let Instruction { op, rd, rs1, imm, .. } = site.instruction;
+                let is_number = (op, rd, rs1, imm) == (Op::Immediate(Alu::Add), A7, 0, idle_call.into());
+                if is_number && after(index).is_some_and(|next| instructions[next].op == Op::Ecall) {
+                    (site.instruction.halfwords, site.cycles) = (site.instruction.halfwords + 2, site.cycles + 1);
+                    site.instructions = 2;
+                }
             }
         }
         sites
@@ -251,6 +265,8 @@ impl Timing {
     }
 }
 
+/// The register that names a call.
+const A7: u8 = 17;
 /// An access further than this from the one before leaves its bank free for long enough not to count.
 const REPEAT_DISTANCE: usize = 4;
 

@@ -255,7 +255,7 @@ fn atomics_hold_among_threads_while_their_code_is_compiled_elsewhere() {
         0xfe06_9ae3,
         0x8067,
     ];
-    let (code, timing) = (words.map(u32::to_le_bytes).concat(), Timing::of_node(true));
+    let (code, timing) = (words.map(u32::to_le_bytes).concat(), Timing::of_node(true, 7));
     let (machine, compiler) = (Machine::timed(&code, Engine::Jit, &timing), Compiler::spawn().unwrap());
     let run = |memory: fairlane_kernel::Memory| {
         let kernel = fairlane_kernel::Kernel::from_code(&code).unwrap();

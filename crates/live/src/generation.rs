@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use fairlane_kernel::Memory;
 use fairlane_kernel::layout::SCRATCHPADS;
-use fairlane_nic::node_memory;
+use fairlane_kernel::{Memory, Timing};
+use fairlane_nic::{Call, node_memory};
 use fairlane_scenario::{Error, HOST, Result};
 use fairlane_shm::HostMemory;
 
@@ -94,6 +94,11 @@ impl Generation {
             paces: Paces::new(&admission.plan, &ports, now),
             ports,
         })
+    }
+
+    /// A command has ended by the time that its call returns, so there is never anything to wait for.
+    pub(crate) fn timing(&self) -> Timing {
+        Timing::of_node(self.workers > 1, Call::WAIT)
     }
 
     /// Where each name in a tenant's `forward_to` leads. A replay has one port, for all.

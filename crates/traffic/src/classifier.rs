@@ -33,10 +33,20 @@ pub struct Class {
 #[inline(always)]
 pub fn plain_addresses(frame: &[u8]) -> Option<(u8, u64, u32)> {
     let start: &[u8; PLAIN_BYTES] = frame.first_chunk()?;
-    let is_plain = start[12..15] == [0x08, 0x00, 0x45] && be16(start, 20)? & 0x3fff == 0;
-    let (addresses, ports) =
-        (u64::from_be_bytes(*start[26..].first_chunk()?), u32::from_be_bytes(*start.last_chunk()?));
-    (is_plain && matches!(start[23], UDP | TCP)).then_some((start[23], addresses, ports))
+    let word = |at: usize| u32::from_le_bytes([start[at], start[at + 1], start[at + 2], start[at + 3]]);
+    // The EtherType, the version and the header's length; then the flag and the offset of a fragment.
+    if word(12) & 0xff_ffff != 0x45_0008 || word(20) & 0xff3f != 0 || !matches!(start[23], UDP | TCP) {
+        return None;
+    }
+    Some((start[23], u64::from_be_bytes(*start[26..].first_chunk()?), u32::from_be_bytes(*start.last_chunk()?)))
+}
+
+/// Whether both frames are plain, and `sent` has the addresses and ports of `received` the other way round.
+#[inline(always)]
+pub fn is_plain_reply(received: &[u8], sent: &[u8]) -> bool {
+    plain_addresses(received).is_some_and(|(proto, addresses, ports)| {
+        plain_addresses(sent) == Some((proto, addresses.rotate_left(32), ports.rotate_left(16)))
+    })
 }
 
 /// The destination MAC address and the protocol, which is never 0; the addresses; the ports.

@@ -52,9 +52,12 @@ impl Flow {
             | u64::from(dst_port) << 32
             | u64::from(self.vlan.unwrap_or(0)) << 8
             | u64::from(self.proto);
-        [self.src, self.dst]
-            .iter()
-            .fold(mix(rest), |digest, &address| mix(mix(digest ^ address as u64) ^ (address >> 64) as u64))
+        let fold = |src: u128, dst: u128| {
+            let product =
+                u128::from(src as u64 ^ 0xa076_1d64_78bd_642f) * u128::from(dst as u64 ^ 0xe703_7ed1_a0b4_28db);
+            product as u64 ^ (product >> 64) as u64
+        };
+        mix(fold(self.src, self.dst) ^ fold(self.src >> 64, self.dst >> 64).rotate_left(17) ^ rest)
     }
 }
 

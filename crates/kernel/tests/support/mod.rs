@@ -78,7 +78,7 @@ pub struct Coverage {
 pub fn compare_engines(code: &[u8], packets: &[Vec<u8>], budget_cycles: u32) -> Coverage {
     // Half of all programs also run as on a live node.
     if let Some(is_shared) = [None, Some(false), None, Some(true)][code.len() / 2 % 4] {
-        compare_under(&Timing::of_node(is_shared), code, packets, budget_cycles);
+        compare_under(&Timing::of_node(is_shared, 7), code, packets, budget_cycles);
     }
     compare_under(&timing(), code, packets, budget_cycles)
 }

@@ -3,7 +3,7 @@
 use fairlane_nic::{Call, Effect, HOST_BASE, Inner, Output, Put, Route, Violation, check_source};
 use fairlane_scenario::{SendFrom, View};
 use fairlane_shm::EventKind;
-use fairlane_traffic::{Headers, datagram, plain_addresses, pspin};
+use fairlane_traffic::{Headers, datagram, is_plain_reply, plain_addresses, pspin};
 
 use super::egress::{Forward, Room, outlet_of};
 use super::run::{Core, Job};
@@ -172,10 +172,7 @@ impl<C: Clock> Core<C> {
             pspin::to_wire(packet, bytes);
         }
         let frame = &space[..link_bytes + bytes];
-        let is_reply = |((proto, addresses, ports), sent): ((u8, u64, u32), _)| {
-            sent == (proto, addresses.rotate_left(32), ports.rotate_left(16))
-        };
-        if forward.is_some() || !plain_addresses(job.frame).zip(plain_addresses(frame)).is_some_and(is_reply) {
+        if forward.is_some() || !is_plain_reply(job.frame, frame) {
             check(&self.generation, guest, job, (frame, link_bytes), outlet)?;
         }
         self.commit(guest, (outlet, room), link_bytes + bytes, size);

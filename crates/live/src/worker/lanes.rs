@@ -18,10 +18,12 @@ const HERTZ: u64 = 1_000_000_000;
 /// A worker that sleeps can wake this late, and still make up its rate.
 const SLACK_NS: u32 = 4_000_000;
 
+type FloorAndCap = [AtomicU64; 2];
+
 /// The clocks of every bound on egress.
 pub(crate) struct Paces {
-    /// For each share that has bounds, the clocks of its floor and its cap on each outlet.
-    shares: Vec<Option<(Bounds, Box<[[AtomicU64; 2]]>)>>,
+    /// For each share that has bounds, its clocks on each outlet.
+    shares: Vec<Option<(Bounds, Box<[FloorAndCap]>)>>,
     /// For each outlet.
     outlets: Vec<Option<(Pace, AtomicU64)>>,
 }

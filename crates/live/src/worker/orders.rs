@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use fairlane_kernel::{Compiler, Engine, Program, Timing};
+use fairlane_kernel::{Compiler, Engine, Program};
 use fairlane_nic::{Ledger, Shares, Tally};
 use fairlane_report::{Histogram, PortCounts, Volume};
 use fairlane_sched::{Capacity, ComputePolicy, MAX_WEIGHT, Share};
@@ -72,6 +72,7 @@ impl Order {
     pub(super) fn of(generation: &Generation) -> Self {
         let scenario = &generation.admission.scenario;
         match scenario.policy.compute {
+            _ if scenario.tenants.len() == 1 => Self::Fair,
             // One source has nobody to be fair to but itself, and so its order is kept.
             _ if scenario.sources.len() == 1 => Self::Arrival,
             ComputePolicy::Fair | ComputePolicy::Static => Self::Fair,
@@ -85,7 +86,7 @@ impl Equipment {
     pub(crate) fn new(generation: &Arc<Generation>, before: Option<&Generation>, compiler: &Compiler) -> Box<Self> {
         let (scenario, plan) = (&generation.admission.scenario, &generation.admission.plan);
         let known = before.iter().flat_map(|before| &before.admission.plan.kernels).map(Arc::as_ptr);
-        let (known, timing) = (known.collect::<rustc_hash::FxHashSet<_>>(), Timing::of_node(generation.workers > 1));
+        let (known, timing) = (known.collect::<rustc_hash::FxHashSet<_>>(), generation.timing());
         let programs = plan.kernels.iter().map(|kernel| {
             let program = || Program::new(kernel, &timing, Engine::Jit).compiled_by(compiler.clone());
             (!known.contains(&Arc::as_ptr(kernel))).then(program)

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fairlane_kernel::layout::SCRATCHPADS;
-use fairlane_kernel::{Hart, Stop, Timing};
+use fairlane_kernel::{Hart, Stop};
 use fairlane_nic::{Call, Faults, Handler, Locks, Task, Violation};
 use fairlane_report::EventKind;
 use fairlane_scenario::View;
@@ -38,7 +38,7 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn new(generation: &Generation, worker: u32) -> Box<Self> {
-        let (device, timing) = (&generation.admission.scenario.device, Timing::of_node(generation.workers > 1));
+        let (device, timing) = (&generation.admission.scenario.device, generation.timing());
         let scratchpad = (worker as usize % SCRATCHPADS) as u8;
         let hart = Hart::new(&timing, scratchpad, device.stack, device.mtu + HEADER_BYTES as u32, 0);
         let hart = hart.expect("a few pages can be had, as for any allocation");
@@ -146,17 +146,6 @@ impl<C: Clock> Core<C> {
         self.clock.spend(cycles);
     }
 
-    /// Runs the kernel to its next call that needs the node, or for as long as it may. Gives the cycles.
-    #[inline(always)]
-    fn compute(&mut self, guest: &mut Guest, limit: u64) -> (Stop, u64) {
-        let budget = limit.saturating_sub(self.run.cycles).min(self.turn.fuel.max(1).cast_unsigned());
-        // A command has ended by the time that its call returns, so there is never anything to wait for.
-        let is_idle = |hart: &Hart| Call::awaited(hart).is_some();
-        let (stop, usage) = guest.image.code.program.borrow_mut().run_past(&mut self.run.hart, budget as u32, is_idle);
-        guest.tally.instructions += usage.instructions;
-        (stop, usage.cycles.into())
-    }
-
     /// Says whether the handler has returned.
     #[inline(always)]
     fn proceed(&mut self, guest: &mut Guest, job: &Job) -> Result<bool, Box<Violation>> {
@@ -166,8 +155,10 @@ impl<C: Clock> Core<C> {
                 self.run.unfinished =
                     self.run.unfinished.take().map_or(Ok(None), |rest| self.finish(guest, job, rest))?;
             } else {
-                let (stop, cycles) = self.compute(guest, limit);
-                self.spend(cycles, cycles);
+                let budget = (limit.cast_signed() - self.run.cycles.cast_signed()).min(self.turn.fuel).max(1) as u16;
+                let (stop, usage) = guest.image.code.program.borrow_mut().run(&mut self.run.hart, budget.into());
+                self.spend(usage.cycles.into(), usage.cycles.into());
+                guest.tally.instructions += usage.instructions;
                 match stop {
                     Stop::Returned if self.run.cycles <= limit => return Ok(true),
                     Stop::Returned | Stop::Yielded => {}

@@ -52,6 +52,9 @@ const LOCK: u32 = 9;
 const READ_LOCK: u32 = 12;
 
 impl Call {
+    /// The number of the call that waits for a command.
+    pub const WAIT: u8 = WAIT as u8;
+
     /// The command that `hart` asks to wait for, if it has stopped at such a call.
     #[inline(always)]
     pub fn awaited(hart: &Hart) -> Option<u32> {

@@ -115,8 +115,8 @@ pub(super) struct Queue<const IS_SERVER: bool> {
     /// Slots that are known to hold frames, and to be free. The peer's words are read only when these run short.
     readable: u16,
     writable: u16,
-    /// Of the readable, those whose frames the cache has been asked for.
-    prefetched: u16,
+    /// The descriptors of the first readable slots.
+    ahead: Vec<Descriptor>,
 }
 
 impl<const IS_SERVER: bool> Queue<IS_SERVER> {
@@ -124,7 +124,7 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
     const THEIRS: usize = if IS_SERVER { HEAD } else { TAIL };
 
     pub(super) fn new(regions: Vec<Mapping>, rx: Ring, tx: Ring) -> Self {
-        let mut queue = Self { regions, rx, tx, readable: 0, writable: 0, prefetched: 0 };
+        let mut queue = Self { regions, rx, tx, readable: 0, writable: 0, ahead: Vec::with_capacity(BATCH_FRAMES) };
         queue.set_asleep(false);
         queue.release();
         queue
@@ -137,32 +137,41 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
         self.rx.word(Self::OURS).store(self.rx.next.wrapping_add(more), Ordering::Release);
     }
 
+    /// Copies the descriptors of up to a batch of readable slots, and asks the cache for their frames.
     #[inline(always)]
-    fn prefetch(&self, ring: &Ring, slots: std::ops::Range<u16>) {
-        for descriptor in slots.map(|ahead| ring.descriptor(ring.next.wrapping_add(ahead))) {
+    fn look_ahead(&mut self) {
+        for ahead in self.ahead.len() as u16..self.readable.min(BATCH_FRAMES as u16) {
+            let descriptor = self.rx.descriptor(self.rx.next.wrapping_add(ahead));
             if let Some(region) = self.regions.get(usize::from(descriptor.region)) {
                 prefetch(region.address(descriptor.offset as usize), 1);
             }
+            self.ahead.push(descriptor);
         }
     }
 
-    /// Reads one frame into `space`, and gives its whole length; or 0, if its descriptors make no sense.
+    /// Takes the next slot, which has this `descriptor`, and reads as much of it as `space` holds. Says whether it
+    /// made sense.
     #[inline(always)]
-    fn read(&mut self, space: &mut [u8]) -> usize {
+    fn take(&mut self, descriptor: Descriptor, space: &mut [u8]) -> bool {
+        // Some senders never clear the flag.
+        if !IS_SERVER || descriptor.flags & CONTINUES != 0 {
+            self.rx.describe(self.rx.next, 0, BUFFER_BYTES);
+        }
+        (self.rx.next, self.readable) = (self.rx.next.wrapping_add(1), self.readable - 1);
+        let (offset, bytes) = (descriptor.offset as usize, descriptor.bytes as usize);
+        let (region, len) = (self.regions.get(usize::from(descriptor.region)), bytes.min(space.len()));
+        region.is_some_and(|region| region.holds(offset, bytes) && region.read(offset, &mut space[..len]).is_some())
+    }
+
+    /// Reads a frame of several slots into `space`, and gives its whole length; or 0, if they make no sense.
+    #[cold]
+    fn read_chain(&mut self, space: &mut [u8]) -> usize {
         let (mut len, mut is_sound) = (0, true);
         loop {
-            let descriptor = self.rx.descriptor(self.rx.next);
+            let (descriptor, at) = (self.rx.descriptor(self.rx.next), len.min(space.len()));
+            is_sound &= self.take(descriptor, &mut space[at..]);
+            len += descriptor.bytes as usize;
             let continues = descriptor.flags & CONTINUES != 0;
-            // Some senders never clear the flag.
-            if !IS_SERVER || continues {
-                self.rx.describe(self.rx.next, 0, BUFFER_BYTES);
-            }
-            (self.rx.next, self.readable) = (self.rx.next.wrapping_add(1), self.readable - 1);
-            let (offset, bytes) = (descriptor.offset as usize, descriptor.bytes as usize);
-            let part = len.min(space.len())..(len + bytes).min(space.len());
-            let region = self.regions.get(usize::from(descriptor.region)).filter(|region| region.holds(offset, bytes));
-            is_sound &= region.and_then(|region| region.read(offset, &mut space[part])).is_some();
-            len += bytes;
             if !continues || self.readable == 0 {
                 return if is_sound && !continues { len } else { 0 };
             }
@@ -208,22 +217,29 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
 
 impl<const IS_SERVER: bool> Port for Queue<IS_SERVER> {
     fn receive(&mut self, batch: &mut Batch) {
-        const AHEAD: u16 = BATCH_FRAMES as u16;
-        if self.readable < 2 * AHEAD {
-            self.readable = self.rx.available(Self::THEIRS, 0);
+        if usize::from(self.readable) < 2 * BATCH_FRAMES {
+            self.readable = self.rx.available(Self::THEIRS, 0).max(self.readable);
         }
         if self.readable == 0 {
             return;
         }
-        self.prefetch(&self.rx, self.prefetched..self.readable.min(AHEAD));
-        while self.readable > 0 && batch.room() > 0 {
-            let len = self.read(batch.space());
+        self.look_ahead();
+        let (ahead, mut plain) = (std::mem::take(&mut self.ahead), 0);
+        for &descriptor in ahead.iter().take(batch.room()).take_while(|descriptor| descriptor.flags & CONTINUES == 0) {
+            let len = if self.take(descriptor, batch.space()) { descriptor.bytes } else { 0 };
+            batch.push(len as usize, len, Class::default());
+            plain += 1;
+        }
+        let has_chain = plain < ahead.len();
+        self.ahead = ahead;
+        self.ahead.clear();
+        while has_chain && self.readable > 0 && batch.room() > 0 {
+            let len = self.read_chain(batch.space());
             batch.push(len, len.try_into().unwrap_or(u32::MAX), Class::default());
         }
         self.release();
         // The next batch crosses from the peer's cache while this one is being handled.
-        self.prefetched = self.readable.min(AHEAD);
-        self.prefetch(&self.rx, 0..self.prefetched);
+        self.look_ahead();
     }
 
     fn transmit(&mut self, batch: &mut Batch) -> usize {
@@ -231,7 +247,6 @@ impl<const IS_SERVER: bool> Port for Queue<IS_SERVER> {
         if usize::from(self.writable) < batch.frames.len() {
             self.writable = self.tx.available(Self::THEIRS, more);
         }
-        self.prefetch(&self.tx, 0..self.writable.min(batch.frames.len() as u16));
         let mut done = 0;
         while done < batch.frames.len() {
             match self.write(batch.frame(done)) {
