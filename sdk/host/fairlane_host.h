@@ -60,7 +60,7 @@ static inline int fairlane_host_file(int connection, const char *path)
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(int))];
     } control;
-    char answer[256];
+    char answer[256] = "";
     struct iovec part = {answer, sizeof answer};
     struct msghdr message;
     int file = -1;
@@ -84,7 +84,7 @@ static inline int fairlane_host_file(int connection, const char *path)
     if (CMSG_FIRSTHDR(&message))
         memcpy(&file, CMSG_DATA(&control.header), sizeof file);
     else
-        errno = EACCES;
+        errno = strncmp(answer, "{\"failed\"", 9) == 0 ? EAGAIN : EACCES;
     return file;
 }
 

@@ -36,13 +36,9 @@ impl Admission {
         Ok(Self { scenario: Arc::new(scenario), plan: Arc::new(plan), matcher: Arc::new(matcher) })
     }
 
-    /// The same scenario, with other kernels.
-    pub(crate) fn with_kernels(&self, kernels: Vec<Arc<Kernel>>) -> Result<Self> {
-        Ok(Self { plan: Arc::new(plan(&self.scenario, kernels)?), ..self.clone() })
-    }
-
-    pub(crate) fn kernels(&self) -> Vec<Arc<Kernel>> {
-        self.plan.tenants.iter().map(|tenant| Arc::clone(&tenant.kernel)).collect()
+    /// The same, but for one tenant's kernel.
+    pub(crate) fn with_kernel(&self, tenant: usize, kernel: Arc<Kernel>) -> Result<Self> {
+        Ok(Self { plan: Arc::new(self.plan.with_kernel(&self.scenario, tenant, kernel)?), ..self.clone() })
     }
 
     /// Whether its packets come from `[[traffic]]`.

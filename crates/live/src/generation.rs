@@ -85,13 +85,15 @@ impl Generation {
                 Resident::new(admission, index, workers, Some(&before.residents[at]))
             }
         };
+        let paces = Paces::new(&admission.plan, &ports, now);
+        before.iter().for_each(|before| paces.inherit(&admission.plan, &previous, before));
         Ok(Self {
             admission: admission.clone(),
             workers,
             residents: previous.iter().enumerate().map(resident).collect::<Result<_>>()?,
             previous,
             published: Published::new(&admission.plan, workers),
-            paces: Paces::new(&admission.plan, &ports, now),
+            paces,
             ports,
         })
     }

@@ -32,6 +32,12 @@ impl Clock {
         self.cycle_of(time.0)
     }
 
+    /// The cycles in `time`, if they are a whole number.
+    pub(crate) fn whole_cycles(&self, time: Time) -> Option<u64> {
+        let product = u128::from(time.0) * u128::from(self.hertz);
+        product.is_multiple_of(PICOSECONDS).then_some((product / PICOSECONDS) as u64)
+    }
+
     /// The first picosecond of `cycle`.
     pub fn picoseconds(&self, cycle: u64) -> u64 {
         (u128::from(cycle) * PICOSECONDS).div_ceil(self.hertz.into()).try_into().unwrap_or(u64::MAX)

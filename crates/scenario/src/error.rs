@@ -84,12 +84,10 @@ impl Error {
         if self.0.places.is_empty() { self.at(place, "") } else { self }
     }
 
-    /// For somebody who may not see the file. What was said of each place follows the cause.
+    /// For somebody who may not see the file.
     #[must_use]
     pub fn without_places(mut self) -> Self {
-        let labels =
-            self.0.places.drain(..).filter(|(_, label)| !label.is_empty()).map(|(_, label)| format!(": {label}"));
-        self.0.cause.extend(labels);
+        self.0.places.clear();
         self
     }
 

@@ -14,12 +14,14 @@ use serde_json::{Value, json};
 
 use super::doors::{Connection, Guard, Role, locked};
 use super::protocol::{Answer, Area, Binary, MAX_TRANSFER_BYTES, Request};
-use crate::service::{Service, Shared};
+use crate::service::{OPERATORS_GAP, Service, Shared, TENANTS_GAP};
 use crate::socket;
 
 /// The longest request: of a tenant, whose kernel can have half as many bytes; and of the operator.
 const MAX_TENANT_BYTES: u64 = 8 << 20;
 const MAX_OPERATOR_BYTES: u64 = 1 << 30;
+/// The most commas and brackets in a tenant's request. Each value takes far more memory than its text.
+const MAX_TENANT_MARKS: usize = 256;
 /// Between a tenant's kernels, since each interrupts the workers.
 const SWAPS_GAP: Duration = Duration::from_secs(1);
 
@@ -49,6 +51,12 @@ pub(super) fn attend(mut connection: Connection, guard: &Guard, service: &Shared
     let most_bytes = if matches!(role, Role::Operator { .. }) { MAX_OPERATOR_BYTES } else { MAX_TENANT_BYTES };
     let mut line = Vec::new();
     BufReader::new((&mut connection).take(most_bytes)).read_until(b'\n', &mut line)?;
+    if most_bytes == MAX_TENANT_BYTES
+        && line.iter().filter(|byte| b",[{".contains(byte)).nth(MAX_TENANT_MARKS).is_some()
+    {
+        refuse(&mut connection, not_a_tenants());
+        return Ok(());
+    }
     let request = serde_json::from_slice(&line).map_err(|cause| match line.len() as u64 == most_bytes {
         true => Error::new(format!("a request here has under {}", Bytes(most_bytes)))
             .remedy("a kernel takes twice its size: strip its debugging information"),
@@ -95,7 +103,8 @@ impl Caller<'_> {
     }
 
     fn report(&self) -> Result<Arc<Report>> {
-        let report = self.service.report()?;
+        let is_tenant = matches!(self.role, Role::Tenant { .. });
+        let report = self.service.report(if is_tenant { TENANTS_GAP } else { OPERATORS_GAP })?;
         self.check_role()?;
         Ok(if let Role::Tenant { name, .. } = &self.role { Arc::new(report.of_tenant(name)) } else { report })
     }
@@ -146,11 +155,13 @@ impl Caller<'_> {
             std::thread::sleep(last.map_or(Duration::ZERO, |last| SWAPS_GAP.saturating_sub(last.elapsed())));
             *last = Some(Instant::now());
         }
-        let mut service = self.service.lock();
-        let tenant = self.tenant(&service, named)?.1;
+        let swap = || {
+            let mut service = self.service.lock();
+            let tenant = self.tenant(&service, named)?.1;
+            service.swap(tenant, kernel, is_its_own).map(Value::from)
+        };
         // A message would quote the scenario, which is the operator's.
-        let outcome = service.swap(tenant, kernel, is_its_own);
-        outcome.map(Value::from).map_err(|error| if is_its_own { error.without_places() } else { error })
+        if is_its_own { self.service.in_turn(swap).map_err(Error::without_places) } else { swap() }
     }
 }
 

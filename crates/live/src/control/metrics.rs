@@ -7,7 +7,7 @@ use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricT
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
 use super::doors::Connection;
-use crate::service::Shared;
+use crate::service::{OPERATORS_GAP, Shared};
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 const SECOND: f64 = 1e9;
@@ -28,7 +28,7 @@ pub(super) fn attend(mut connection: Connection, service: &Shared) -> io::Result
         };
         break (status, request.method == Some("HEAD"));
     };
-    let (status, body) = match status.starts_with("200").then(|| service.report()) {
+    let (status, body) = match status.starts_with("200").then(|| service.report(OPERATORS_GAP)) {
         Some(Ok(report)) => {
             (status, TextEncoder::new().encode_to_string(&families(&report)).map_err(io::Error::other)?)
         }

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use fairlane_scenario::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,8 @@ use serde_json::Value;
 
 /// The most memory that one request reads or writes.
 pub const MAX_TRANSFER_BYTES: u64 = 1 << 20;
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Bytes, which travel as hexadecimal.
 #[derive(Serialize, Deserialize)]
@@ -63,6 +66,7 @@ pub fn ask<T: serde::de::DeserializeOwned>(socket: &Path, request: &Request) -> 
     line.push(b'\n');
     let mut exchange = || -> io::Result<Answer<T>> {
         let mut stream = UnixStream::connect(socket)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
         // A node that will not read it all still says why.
         let sent = stream.write_all(&line);
         line.clear();
@@ -79,6 +83,7 @@ pub fn ask<T: serde::de::DeserializeOwned>(socket: &Path, request: &Request) -> 
         Err(cause) => {
             let remedy = match cause.kind() {
                 io::ErrorKind::PermissionDenied => "run this as the user that the socket is for, or as root",
+                io::ErrorKind::WouldBlock => "see whether the node is stopped; it may yet do what was asked",
                 _ => "name the `control` socket of a running node, or a tenant's `socket`",
             };
             Err(Error::new(format!("no node answers at {}: {cause}", socket.display())).remedy(remedy).of_machine())

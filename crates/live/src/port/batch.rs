@@ -17,6 +17,14 @@ pub(crate) struct Frame {
     pub(crate) class: Class,
 }
 
+impl Frame {
+    /// What it is taken to cost a port, beside other frames. Having one at all is like copying a kilobyte.
+    #[inline(always)]
+    pub(crate) fn weight(&self) -> u64 {
+        1024 + u64::from(self.len)
+    }
+}
+
 pub(crate) struct Batch {
     /// Room for as many frames of the largest size as it may hold.
     bytes: Vec<u8>,

@@ -45,17 +45,25 @@ impl Service {
     pub(crate) fn apply(&mut self, mut scenario: Scenario, kernels: Vec<Arc<Kernel>>) -> Result<(String, Vec<String>)> {
         let current = self.admission.clone();
         check_fixed(&current.scenario, &scenario)?;
-        scenario.nodes.retain(|node| current.scenario.nodes.iter().any(|served| served.name == node.name));
+        // Nodes are known by their places from here on.
+        let place = |name: &String| current.scenario.nodes.iter().position(|served| served.name == *name);
+        scenario.nodes.retain(|node| place(&node.name).is_some());
+        scenario.nodes.sort_by_cached_key(|node| place(&node.name));
         let running = current.scenario.tenants.iter().zip(&current.plan.tenants);
         let running: HashMap<_, _> = running.map(|(tenant, admitted)| (&tenant.name, &admitted.kernel)).collect();
         let mut likes = Likes::default();
-        current.plan.kernels.iter().for_each(|kernel| drop(likes.first(kernel)));
+        // What a tenant has brought is never given to another.
+        for (tenant, admitted) in current.scenario.tenants.iter().zip(&current.plan.tenants) {
+            likes.first(self.overridden.get(&tenant.name).unwrap_or(&admitted.kernel));
+        }
         let (mut chosen, mut overridden) = (Vec::new(), HashMap::new());
         for (tenant, given) in scenario.tenants.iter().zip(&kernels) {
             let (given, earlier) = (likes.first(given), self.overridden.get(&tenant.name));
             let is_overridden = earlier.is_some_and(|earlier| Arc::ptr_eq(&likes.first(earlier), &given));
             overridden.extend(is_overridden.then(|| (tenant.name.clone(), Arc::clone(&given))));
-            let own = running.get(&tenant.name).filter(|own| is_overridden || Arc::ptr_eq(&likes.first(own), &given));
+            let own = running
+                .get(&tenant.name)
+                .filter(|own| is_overridden || earlier.is_none() && Arc::ptr_eq(&likes.first(own), &given));
             chosen.push(own.map_or(given, |&own| Arc::clone(own)));
         }
         let admission = Admission::new(scenario, chosen, None)?;
@@ -66,9 +74,8 @@ impl Service {
 
     /// Gives one tenant another kernel. One that `is_its_own` outlasts an `apply` that brings nothing new for it.
     pub(crate) fn swap(&mut self, tenant: usize, kernel: Kernel, is_its_own: bool) -> Result<String> {
-        let mut kernels = self.admission.kernels();
-        let before = std::mem::replace(&mut kernels[tenant], Arc::new(kernel));
-        let changes = self.switch(&self.admission.with_kernels(kernels)?)?;
+        let before = Arc::clone(&self.admission.plan.tenants[tenant].kernel);
+        let changes = self.switch(&self.admission.with_kernel(tenant, Arc::new(kernel))?)?;
         let name = &self.admission.scenario.tenants[tenant].name;
         if is_its_own {
             self.overridden.entry(name.clone()).or_insert(before);
@@ -97,22 +104,16 @@ impl Service {
         };
         let mut equipment: Vec<_> = self.crews.iter().zip(&generations).map(equip).collect();
 
+        self.crews.iter().zip(&generations).for_each(|(crew, generation)| update_params(&crew.generation, generation));
         self.collect(|node, _| Command::Switch(equipment[node].pop().expect("each worker has its own")))?;
         self.doors.commit(doors);
         self.books.follow(admission, &generations[0].previous);
-        (self.admission, self.latest) = (admission.clone(), None);
+        self.admission = admission.clone();
         let changes = describe(&self.crews[0].generation, &generations[0]);
         for (((crew, generation), news), node) in
             self.crews.iter_mut().zip(generations).zip(news).zip(&admission.scenario.nodes)
         {
-            let before = std::mem::replace(&mut crew.generation, Arc::clone(&generation));
-            for ((tenant, resident), previous) in
-                admission.scenario.tenants.iter().zip(&generation.residents).zip(&generation.previous)
-            {
-                if previous.is_some_and(|at| before.admission.scenario.tenants[at].params != tenant.params) {
-                    write_params(tenant, &resident.memory);
-                }
-            }
+            crew.generation = generation;
             crew.filters.iter().for_each(|filter| filter.set(&admission.scenario.tenants));
             let added = node.ports.iter().filter(|port| !crew.ports.iter().any(|known| known.name == port.name));
             let added: Vec<_> = added.map(|port| crew::unopened(&node.name, port)).collect();
@@ -188,6 +189,18 @@ fn check_sizes(current: &Admission, next: &Admission) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A new memory has its `params` already.
+fn update_params(before: &Generation, after: &Generation) {
+    for ((tenant, resident), previous) in
+        after.admission.scenario.tenants.iter().zip(&after.residents).zip(&after.previous)
+    {
+        let kept = previous.filter(|&at| Arc::ptr_eq(&before.residents[at].memory, &resident.memory));
+        if kept.is_some_and(|at| before.admission.scenario.tenants[at].params != tenant.params) {
+            write_params(tenant, &resident.memory);
+        }
+    }
 }
 
 fn describe(before: &Generation, after: &Generation) -> String {

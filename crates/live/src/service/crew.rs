@@ -101,10 +101,7 @@ impl Crew {
         }
         let Some(link) = link else { return };
         let (mut parts, count) = (self.workers.iter().map(|_| Link::default()).collect::<Vec<_>>(), self.workers.len());
-        // Ports of one queue do not all fall to the first worker, unless a tenant forwards among them.
-        let forwards = self.generation.admission.scenario.tenants.iter().any(|tenant| !tenant.forward_to.0.is_empty());
-        let first = if forwards { 0 } else { port };
-        link.queues.into_iter().zip(first..).for_each(|(queue, at)| parts[at % count].queues.push(queue));
+        link.queues.into_iter().enumerate().for_each(|(at, queue)| parts[at % count].queues.push(queue));
         link.to_host.into_iter().zip(&mut parts).for_each(|(queue, part)| part.to_host.push(queue));
         self.workers.iter().zip(parts).for_each(|(worker, part)| worker.send(Command::Link(port, part)));
     }

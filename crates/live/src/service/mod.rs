@@ -5,6 +5,7 @@ mod books;
 mod crew;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -27,37 +28,58 @@ use crate::{Admission, machine};
 const SETTLE_NS: u64 = 3 * Ledger::NODE_PERIOD_NS;
 /// Faults are logged this often at most.
 const FAULTS_GAP: Duration = Duration::from_secs(1);
-/// Between reports: so long, and so many times what the last one took. Each interrupts the workers.
-const REPORTS_GAP: (Duration, u32) = (Duration::from_millis(20), 4);
 
-pub(crate) struct Shared(Mutex<Service>);
+/// Reports and swaps interrupt the workers. So after one, the next waits for so long, and for so many times what it took.
+#[derive(Clone, Copy)]
+pub(crate) struct Gap(Duration, u32);
+
+pub(crate) const OPERATORS_GAP: Gap = Gap(Duration::from_millis(20), 4);
+pub(crate) const TENANTS_GAP: Gap = Gap(Duration::from_millis(100), 50);
+
+impl Gap {
+    /// What is left of it.
+    fn after(self, work: &Range<Instant>) -> Duration {
+        self.0.max(self.1 * (work.end - work.start)).saturating_sub(work.end.elapsed())
+    }
+}
+
+pub(crate) struct Shared {
+    service: Mutex<Service>,
+    /// When a tenant last had the node change.
+    changed: Mutex<Option<Range<Instant>>>,
+}
 
 impl Shared {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Service> {
-        self.0.lock().expect("the service has not panicked")
+        self.service.lock().expect("the service has not panicked")
     }
 
     /// A report from after this call. Those who ask at about the same time share one.
-    pub(crate) fn report(&self) -> Result<Arc<Report>> {
+    pub(crate) fn report(&self, gap: Gap) -> Result<Arc<Report>> {
         let asked = Instant::now();
         loop {
             let mut service = self.lock();
             let wait = match &service.latest {
-                Some((report, begun, _)) if *begun >= asked => return Ok(Arc::clone(report)),
-                latest => {
-                    latest.as_ref().map_or(Duration::ZERO, |latest| latest.2.saturating_duration_since(Instant::now()))
-                }
+                Some((report, made)) if made.start >= asked => return Ok(Arc::clone(report)),
+                latest => latest.as_ref().map_or(Duration::ZERO, |(_, made)| gap.after(made)),
             };
             if wait.is_zero() {
                 let begun = Instant::now();
                 service.collect(|_, _| Command::Collect)?;
-                let report = Arc::new(service.report());
-                service.latest =
-                    Some((report, begun, Instant::now() + REPORTS_GAP.0.max(REPORTS_GAP.1 * begun.elapsed())));
+                service.latest = Some((Arc::new(service.report()), begun..Instant::now()));
             }
             drop(service);
             std::thread::sleep(wait);
         }
+    }
+
+    /// Makes a tenant's `change`, a gap after any tenant's last.
+    pub(crate) fn in_turn<T>(&self, change: impl FnOnce() -> T) -> T {
+        let mut changed = self.changed.lock().expect("the service has not panicked");
+        std::thread::sleep(changed.as_ref().map_or(Duration::ZERO, |changed| TENANTS_GAP.after(changed)));
+        let (begun, outcome) = (Instant::now(), change());
+        *changed = Some(begun..Instant::now());
+        outcome
     }
 }
 
@@ -70,8 +92,8 @@ pub(crate) struct Service {
     doors: Arc<Doors>,
     /// What the operator last gave each tenant that has since put in a kernel of its own.
     overridden: HashMap<String, Arc<Kernel>>,
-    /// The last report, when it was begun, and when the next may be.
-    latest: Option<(Arc<Report>, Instant, Instant)>,
+    /// The last report, and when it was made.
+    latest: Option<(Arc<Report>, Range<Instant>)>,
     collected_at: Instant,
     is_draining: bool,
 }
@@ -119,7 +141,7 @@ impl Service {
         }
         // An answer shows that every worker has its ports.
         service.collect(|_, _| Command::Collect)?;
-        Ok(Arc::new(Shared(Mutex::new(service))))
+        Ok(Arc::new(Shared { service: Mutex::new(service), changed: Mutex::default() }))
     }
 
     pub(crate) fn hear(&mut self, node: usize, news: News) {

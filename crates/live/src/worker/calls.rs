@@ -5,7 +5,7 @@ use fairlane_scenario::{SendFrom, View};
 use fairlane_shm::EventKind;
 use fairlane_traffic::{Headers, datagram, is_plain_reply, plain_addresses, pspin};
 
-use super::egress::{Forward, Room, outlet_of};
+use super::egress::{Forward, Room, outlet_of, port_of};
 use super::run::{Core, Job};
 use super::tenant::Guest;
 use crate::clock::Clock;
@@ -117,7 +117,9 @@ impl<C: Clock> Core<C> {
             }
             Effect::Test(_) => run.hart.set_result(1),
             Effect::Atomic { again: true, .. } => {
-                self.spend(CALL_CYCLES, CALL_FUEL);
+                // Its holder may be parked, and not go on for a while.
+                self.spend(1, 0);
+                self.turn.cut_short();
                 return Ok(Some(Unfinished::Call(Call::Inner(call))));
             }
             Effect::Sleep(cycles) => {
@@ -248,8 +250,10 @@ fn check(
         check_source(&admission.matcher, (index, guest.image.task.view), &received, on_wire, on_wire.len())?;
     }
     let port = usize::from(job.packet.port);
-    let Some(sent) = datagram::unwrap(frame).filter(|_| generation.ports[outlet / 2].is_udp) else { return Ok(()) };
-    let sender = datagram::unwrap(job.frame).map(|received| received.source).filter(|_| outlet / 2 == port);
+    let Some(sent) = datagram::unwrap(frame).filter(|_| generation.ports[port_of(outlet)].is_udp) else {
+        return Ok(());
+    };
+    let sender = datagram::unwrap(job.frame).map(|received| received.source).filter(|_| port_of(outlet) == port);
     if sender == Some(sent.destination) || admission.scenario.tenants[index].send_to.contains(&sent.destination) {
         Ok(())
     } else {

@@ -32,6 +32,11 @@ pub(super) fn outlet_of(to: Forward, from_port: usize) -> usize {
     }
 }
 
+#[inline(always)]
+pub(super) fn port_of(outlet: usize) -> usize {
+    outlet / 2
+}
+
 /// Where a frame goes first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Room {
@@ -94,6 +99,12 @@ impl Egress {
                 (outlet.is_congested, outlet.due) = (true, outlet.due.map(|_| now));
             });
         }
+    }
+
+    /// A port's own outlet.
+    #[inline(always)]
+    pub(super) fn port(&mut self, port: usize) -> &mut Outlet {
+        &mut self.outlets[outlet_of(Forward::Port(port), port)]
     }
 
     /// Gives a port other queues, and gives back those that it had. What was waiting for those is lost.
@@ -168,7 +179,7 @@ impl Egress {
         }
     }
 
-    /// Hands a frame that is no tenant's to the host's stack, if the port has a way there. It is missed unless it
+    /// Hands a frame that is no tenant's to the host's stack, if the port has a way there. It is lost unless it
     /// `may_pass`.
     pub(super) fn pass_to_host(&mut self, port: usize, frame: &[u8], may_pass: bool) {
         let index = outlet_of(Forward::Host, port);
@@ -177,7 +188,7 @@ impl Egress {
             outlet.outbox.push_copy(frame, frame.len() as u32, Class::default());
             self.make_due(index);
         } else if !outlet.queues.is_empty() {
-            outlet.counts.missed += 1;
+            outlet.counts.unsent += 1;
         }
     }
 
@@ -229,7 +240,7 @@ impl Egress {
     pub(super) fn take_counts(&mut self) -> Vec<PortCounts> {
         let counts = |[own, host]: &mut [Outlet; 2]| {
             let (mut counts, to_host) = (std::mem::take(&mut own.counts), std::mem::take(&mut host.counts));
-            counts.missed += to_host.missed + own.queues.iter_mut().map(|queue| queue.missed()).sum::<u64>();
+            counts.missed += own.queues.iter_mut().map(|queue| queue.missed()).sum::<u64>();
             (counts.to_host, counts.unsent) = (to_host.sent.packets, counts.unsent + to_host.unsent);
             counts
         };

@@ -18,6 +18,7 @@ pub(super) const PAUSE_BYTES: u64 = 16 << 10;
 pub(super) struct Stretch {
     tenant: usize,
     frames: Range<usize>,
+    weight: u64,
     /// Whether they have yet to be run, queued or dropped.
     is_left: bool,
 }
@@ -44,7 +45,7 @@ impl<C: Clock> Worker<C> {
     #[inline(always)]
     pub(super) fn receive(&mut self) -> usize {
         let Some((port, queue)) = self.poll.next() else { return 0 };
-        let queue = &mut *self.core.egress.outlets[2 * port].queues[queue];
+        let queue = &mut *self.core.egress.port(port).queues[queue];
         self.batch.clear();
         queue.receive(&mut self.batch);
         let count = self.batch.frames.len();
@@ -53,15 +54,15 @@ impl<C: Clock> Worker<C> {
             let arrival = Arrival { at: self.core.now, first_order: self.received, port: port as u16 };
             self.received += count as u64;
             self.classify(port);
-            self.sort(arrival);
-            self.serve_batch(arrival);
+            let weight = self.sort(arrival);
+            self.serve_batch(arrival, weight);
         }
         count
     }
 
     #[inline(always)]
     fn classify(&mut self, port: usize) {
-        let (batch, mut counts) = (&mut self.batch, self.core.egress.outlets[2 * port].counts);
+        let (batch, mut counts) = (&mut self.batch, self.core.egress.port(port).counts);
         for index in 0..batch.frames.len() {
             let size = batch.frames[index].size;
             if !batch.is_classified {
@@ -70,21 +71,22 @@ impl<C: Clock> Worker<C> {
             counts.received.add(size);
             counts.malformed += u64::from(batch.frames[index].class.is_malformed);
         }
-        self.core.egress.outlets[2 * port].counts = counts;
+        self.core.egress.port(port).counts = counts;
     }
 
     /// Deals with the frames that cannot run at once, so that the time for those is billed by the frame, and not to
-    /// whoever runs next.
+    /// whoever runs next. Gives the weight of all.
     #[inline(always)]
-    fn sort(&mut self, arrival: Arrival) {
+    fn sort(&mut self, arrival: Arrival) -> u64 {
         let (count, is_all_left) = (self.batch.frames.len(), self.order == Order::Arrival && self.waiting == 0);
         self.stretches.clear();
-        let mut start = 0;
+        let (mut start, mut all_weight) = (0, 0);
         while start < count {
             let owner = self.batch.frames[start].class.tenant;
-            let len = self.batch.frames[start..].iter().take_while(|frame| frame.class.tenant == owner).count();
+            let own = self.batch.frames[start..].iter().take_while(|frame| frame.class.tenant == owner);
+            let (len, weight) = own.fold((0, 0), |(len, weight), frame| (len + 1, weight + frame.weight()));
             let frames = start..start + len;
-            start += len;
+            (start, all_weight) = (start + len, all_weight + weight);
             let Some(tenant) = owner.map(usize::from) else {
                 self.pass_on(frames, arrival);
                 continue;
@@ -95,17 +97,18 @@ impl<C: Clock> Worker<C> {
             if !is_left {
                 self.enqueue(tenant, frames.clone(), arrival);
             }
-            self.stretches.push(Stretch { tenant, frames, is_left });
+            self.stretches.push(Stretch { tenant, frames, weight, is_left });
         }
+        all_weight
     }
 
     #[inline(always)]
-    fn serve_batch(&mut self, arrival: Arrival) {
-        let each = super::turn::each(self.core.tick(), self.batch.frames.len());
+    fn serve_batch(&mut self, arrival: Arrival, weight: u64) {
+        let part_of = super::turn::divide(self.core.tick(), weight);
         for at in 0..self.stretches.len() {
-            let Stretch { tenant, ref frames, is_left } = self.stretches[at];
+            let Stretch { tenant, ref frames, weight, is_left } = self.stretches[at];
             let mut frames = frames.clone();
-            self.tenants[tenant].guest.bill(each(frames.len()));
+            self.tenants[tenant].guest.bill(part_of(weight));
             if is_left && self.may_run_at_once(tenant) {
                 frames.start = self.run_at_once(tenant, frames.clone(), arrival);
             }

@@ -44,6 +44,24 @@ impl Paces {
         Self { shares: shares.collect(), outlets: ports.iter().flat_map(|port| [pace(port), None]).collect() }
     }
 
+    /// Takes over what is owed under each cap and rate that stays as it was, so that a change forgives no debt.
+    pub(crate) fn inherit(&self, plan: &Plan, previous: &[Option<usize>], before: &Generation) {
+        let copy = |to: &AtomicU64, from: &AtomicU64| to.store(from.load(Ordering::Relaxed), Ordering::Relaxed);
+        let earlier = &before.admission.plan;
+        for (share, bounds) in plan.shares.iter().zip(&self.shares) {
+            let was = share.members.iter().find_map(|&member| previous[member]).map(|at| earlier.tenants[at].share);
+            let was = was.filter(|&was| earlier.shares[was].egress.max == share.egress.max);
+            if let Some(((_, new), (_, old))) =
+                bounds.as_ref().zip(was.and_then(|was| before.paces.shares[was].as_ref()))
+            {
+                new.iter().zip(old).for_each(|([_, new], [_, old])| copy(new, old));
+            }
+        }
+        for (new, old) in self.outlets.iter().zip(&before.paces.outlets) {
+            new.iter().zip(old).for_each(|(new, old)| copy(&new.1, &old.1));
+        }
+    }
+
     pub(super) fn is_shaped(&self, share: usize) -> bool {
         self.shares[share].is_some()
     }
@@ -95,7 +113,7 @@ pub(super) struct Lanes {
 }
 
 /// A small frame takes memory too.
-fn footprint(frame: &[u8]) -> usize {
+fn lane_bytes(frame: &[u8]) -> usize {
     frame.len() + 64
 }
 
@@ -115,7 +133,7 @@ impl Lanes {
     pub(super) fn push(&mut self, paces: &Paces, share: usize, (waiting, frame): (Waiting, &[u8]), now: u64) {
         let lane = self.lanes.entry(share).or_default();
         lane.frames.push(waiting, frame);
-        lane.bytes += footprint(frame);
+        lane.bytes += lane_bytes(frame);
         if lane.frames.len() == 1 {
             self.shaper.wake(share, waiting.order, paces.clocks(share, self.outlet), now);
         }
@@ -133,7 +151,7 @@ impl Lanes {
             let lane = self.lanes.get_mut(&share).expect("a lane that is granted exists");
             let (Waiting { size, tenant, .. }, frame) = lane.frames.front().expect("and has a frame");
             outbox.push_copy(frame, size, Class { tenant: Some(tenant), ..Class::default() });
-            lane.bytes -= footprint(frame);
+            lane.bytes -= lane_bytes(frame);
             lane.frames.pop();
             if lane.bytes <= LANE_BYTES / 2 {
                 freed.append(&mut lane.blocked);

@@ -2,6 +2,7 @@
 
 mod balance;
 mod calls;
+mod counts;
 mod egress;
 mod frames;
 mod ingress;
@@ -10,10 +11,12 @@ mod messages;
 mod orders;
 mod poll;
 mod run;
+mod switch;
 mod tap;
 mod tenant;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod turn;
 
 use std::rc::Rc;
@@ -21,14 +24,16 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 pub(crate) use balance::Published;
+pub(crate) use counts::{Collected, Sample};
 pub(crate) use egress::Forward;
 use fairlane_nic::{Ledger, Shares};
 use fairlane_report::Volume;
 use fairlane_traffic::Classifier;
 pub(crate) use lanes::Paces;
-pub(crate) use orders::{Collected, Command, Equipment, Note, Sample};
+pub(crate) use orders::{Command, Note};
 pub(crate) use poll::Poll;
 pub(crate) use run::MAX_FAULTS_IN_A_ROW;
+pub(crate) use switch::Equipment;
 pub(crate) use tap::{Tap, Tapped};
 pub(crate) use tenant::Details;
 
@@ -36,7 +41,7 @@ use self::run::{Core, Run};
 use self::tenant::{Code, Guest, Tenant};
 use self::turn::{Bucket, Turn};
 use crate::clock::Clock;
-use crate::port::{BATCH_FRAMES, Batch};
+use crate::port::{BATCH_FRAMES, Batch, Frame};
 
 /// The longest turn: under `fair`; for a node's only tenant; and where a turn is meant to be one whole packet.
 const TURN_NS: u64 = 4_000;
@@ -222,16 +227,17 @@ impl<C: Clock> Worker<C> {
             let taken = frames.len();
             if taken > 0 {
                 let elapsed = core.clock.now().saturating_sub(core.now);
-                let each = turn::each(elapsed, taken);
+                let weight = |frames: &[Frame]| frames.iter().map(Frame::weight).sum();
+                let part_of = turn::divide(elapsed, weight(frames));
                 (core.now, has_sent) = (core.now + elapsed, true);
                 for stretch in frames.chunk_by(|a, b| a.class.tenant == b.class.tenant) {
                     let Some(tenant) = stretch[0].class.tenant.map(usize::from) else {
-                        self.host_bucket.charge(each(stretch.len()), core.now);
+                        self.host_bucket.charge(part_of(weight(stretch)), core.now);
                         continue;
                     };
                     let guest = &mut tenants[tenant].guest;
                     activate(guest, &mut self.active, core.now);
-                    guest.bill(each(stretch.len()));
+                    guest.bill(part_of(weight(stretch)));
                     guest.tally.last_release = core.now;
                 }
                 self.last_sent = core.now;
@@ -302,43 +308,6 @@ impl<C: Clock> Worker<C> {
         }
         self.core.tick();
         (self.next_chores, self.core.turn.is_measured) = (self.core.now + CHORES_NS, now >= self.warmup_end);
-    }
-
-    /// Lets tenants join and leave, and ends the messages that have been idle for too long, or all of a drained tenant.
-    fn attend_timers(&mut self) {
-        let (scenario, now) = (self.core.generation.admission.scenario.clone(), self.core.now);
-        let timeout_ns = scenario.policy.message_timeout.0 / 1000;
-        let mut next = u64::MAX;
-        for at in 0..self.timed.len() {
-            let index = self.timed[at];
-            let tenant = &scenario.tenants[index];
-            // A replay goes by its packets' own times.
-            if !self.is_replay {
-                let (join, leave) = (tenant.join.0 / 1000, tenant.leave.map_or(u64::MAX, |leave| leave.0 / 1000));
-                self.classifier.set_present(index, (join..leave).contains(&now));
-                next = [join, leave].into_iter().filter(|&time| time > now).fold(next, u64::min);
-                if now >= leave && self.tenants[index].guest.closed_until != Guest::STOPPED {
-                    self.stop(index);
-                }
-            }
-            // The next packet of a message may be in the queue.
-            let tenant = &mut self.tenants[index];
-            let seen_until = tenant.queue.front().map_or(now, |(packet, _)| packet.arrival);
-            let is_over = self.phase == Phase::Draining && tenant.queue.len() == 0;
-            let Some(messages) = &mut tenant.messages else {
-                next = if tenant.guest.has_next { now } else { next };
-                continue;
-            };
-            while messages.idle_since().is_some_and(|since| is_over || since + timeout_ns <= seen_until) {
-                messages.end_oldest();
-            }
-            next = next.min(messages.idle_since().unwrap_or(seen_until) + timeout_ns);
-            if !messages.ended.is_empty() {
-                self.activate(index);
-                self.reconsider(index);
-            }
-        }
-        self.next_timer = next.max(now + Ledger::NODE_PERIOD_NS);
     }
 
     /// Sleeps, unless a frame is likely to come soon.

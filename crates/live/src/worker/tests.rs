@@ -81,7 +81,7 @@ impl Port for Wire {
             frame[42..50].copy_from_slice(&time.to_le_bytes());
             datagram::wrap(frame, ([10, 0, 0, 1], 5).into(), ([10, 0, 0, 2], 10_000 + flow.tenant as u16).into());
             batch.push(flow.bytes, flow.bytes as u32, Class::default());
-            self.clock.spend(FRAME_NS);
+            self.clock.spend(FRAME_NS + flow.bytes as u64 / 2048 * 100);
         }
     }
 
@@ -238,6 +238,15 @@ fn a_flood_beyond_what_can_be_dropped_still_leaves_a_busy_tenant_its_promise() {
     let tenants = spinner("a", 5_000, "weight = 2") + &spinner("b", 5_000, "") + &echo("idle", "");
     let seen = run(&tenants, (1, None), &[flows(0, &[0], 1_000), flows(1, &[0], FRAME_NS / 2)], 20);
     assert!(seen[0].missed > 0 && seen[0].core_ns > 10 * MS, "{}", seen[0].core_ns);
+}
+
+#[test]
+fn a_tenant_is_not_billed_for_its_neighbours_bytes() {
+    let billed = |bytes| {
+        let flows = [flows(0, &[0], 20_000), vec![Flow { tenant: 1, worker: 0, gap_ns: 20_000, bytes }]];
+        run(&(spinner("a", 0, "") + &spinner("b", 0, "")), (1, None), &flows, 20)[0].core_ns
+    };
+    assert!(billed(9000) < 2 * billed(64), "{} against {}", billed(9000), billed(64));
 }
 
 #[test]

@@ -18,7 +18,9 @@ use crate::clock::Clock;
 
 /// The cycles between looks at the clock. They halve while a kernel is slow for its cycles, and double while it is fast.
 pub(super) const LEAST_FUEL: u16 = 64;
-const MOST_FUEL: u16 = 8192;
+/// Any cycle can turn out to be a cache miss, so only a node's only tenant is trusted with many.
+pub(super) const MOST_FUEL: u16 = 512;
+pub(super) const LONE_FUEL: u16 = 8192;
 /// The work that a bucket holds, and the most that it remembers beyond that.
 const BURST_NS: u64 = 16_000;
 const MAX_DEBT_NS: u64 = 1_000_000;
@@ -57,6 +59,7 @@ impl Bucket {
 #[derive(Default)]
 pub(super) struct Turn {
     pub(super) fuel: i64,
+    pub(super) most_fuel: u16,
     pub(super) cycles: u64,
     started: u64,
     deadline: u64,
@@ -72,18 +75,20 @@ impl Turn {
     }
 }
 
-/// Divides `elapsed_ns` among so many `frames`: gives what any number of them took.
+/// Divides `elapsed_ns` among frames of so much [weight](crate::port::Frame::weight): gives what any part took.
 #[inline(always)]
-pub(super) fn each(elapsed_ns: u64, frames: usize) -> impl Fn(usize) -> u64 {
-    let one = (elapsed_ns << FACTOR_BITS) / frames as u64;
-    move |count| (one * count as u64 + (1 << (FACTOR_BITS - 1))) >> FACTOR_BITS
+pub(super) fn divide(elapsed_ns: u64, weight: u64) -> impl Fn(u64) -> u64 {
+    const BITS: u32 = 20;
+    let unit = (elapsed_ns << BITS) / weight;
+    move |part| (unit * part + (1 << (BITS - 1))) >> BITS
 }
 
 impl<C: Clock> Core<C> {
     #[inline(always)]
     pub(super) fn begin_turn(&mut self, guest: &Guest, deadline: u64) {
         let turn = &mut self.turn;
-        (turn.fuel, turn.cycles, turn.started, turn.deadline) = (guest.fuel.into(), 0, self.now, deadline);
+        (turn.fuel, turn.cycles, turn.started, turn.deadline) =
+            (guest.fuel.min(turn.most_fuel).into(), 0, self.now, deadline);
     }
 
     /// Whether the turn goes on.
@@ -97,8 +102,8 @@ impl<C: Clock> Core<C> {
         if self.now < self.turn.deadline {
             guest.fuel = match self.tick() {
                 elapsed if elapsed > TURN_NS / 2 => (guest.fuel / 2).max(LEAST_FUEL),
-                elapsed if elapsed < TURN_NS / 5 => (guest.fuel * 2).min(MOST_FUEL),
-                _ => guest.fuel,
+                elapsed if elapsed < TURN_NS / 5 => (guest.fuel * 2).min(self.turn.most_fuel),
+                _ => guest.fuel.min(self.turn.most_fuel),
             };
         }
         let goes_on = self.now < self.turn.deadline;
@@ -270,7 +275,7 @@ impl<C: Clock> Worker<C> {
         let most_bytes = tenant.buffer_bytes.min(PAUSE_BYTES) / if tenant.is_paused { 2 } else { 1 };
         if self.is_replay && tenant.is_paused != (tenant.held_bytes >= most_bytes) {
             tenant.is_paused = !tenant.is_paused;
-            self.core.egress.outlets[0].queues.iter_mut().for_each(|queue| queue.pause(index, tenant.is_paused));
+            self.core.egress.port(0).queues.iter_mut().for_each(|queue| queue.pause(index, tenant.is_paused));
         }
     }
 }

@@ -16,6 +16,7 @@ pub(crate) use sizes::DEFAULT_L1_BYTES;
 use sizes::bytes;
 
 use crate::buffers::UNIT_BYTES;
+use crate::memory::Needs;
 use crate::{handlers, memory};
 
 /// What one tenant gets.
@@ -60,14 +61,29 @@ pub struct Plan {
 impl Plan {
     /// Admits the tenants, given each one's kernel. Those that share a binary must share its `Arc`.
     pub fn new(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Self> {
-        let Scenario { device, tenants, .. } = scenario;
-        let mut needs = Vec::with_capacity(tenants.len());
-        for (tenant, kernel) in tenants.iter().zip(&kernels) {
-            check_code_size(tenant, kernel, device.code_memory)?;
-            needs.push(memory::needs(tenant, kernel)?);
-        }
+        let needs = scenario.tenants.iter().zip(&kernels).map(|(tenant, kernel)| needs(scenario, tenant, kernel));
+        let needs: Vec<_> = needs.collect::<Result<_>>()?;
+        Self::with_needs(scenario, kernels, &needs)
+    }
+
+    /// The same tenants, of which one has another kernel. Nothing of the others' is read again, and no memory shrinks.
+    pub fn with_kernel(&self, scenario: &Scenario, tenant: usize, kernel: Arc<Kernel>) -> Result<Self> {
+        let held = |Admitted { sizes, .. }: &Admitted| Needs {
+            l1: sizes.scratchpad.into(),
+            l2: sizes.handler.into(),
+            host: sizes.host,
+        };
+        let (mut kernels, mut all): (Vec<_>, Vec<_>) =
+            self.tenants.iter().map(|it| (Arc::clone(&it.kernel), held(it))).unzip();
+        all[tenant].l2 = all[tenant].l2.max(needs(scenario, &scenario.tenants[tenant], &kernel)?.l2);
+        kernels[tenant] = kernel;
+        Ok(Self { warnings: self.warnings.clone(), ..Self::with_needs(scenario, kernels, &all)? })
+    }
+
+    fn with_needs(scenario: &Scenario, kernels: Vec<Arc<Kernel>>, needs: &[Needs]) -> Result<Self> {
+        let tenants = &scenario.tenants;
         let divide = if scenario.nodes.is_empty() { sizes::on_device } else { sizes::on_nodes };
-        let sizes = divide(scenario, &kernels, &needs)?;
+        let sizes = divide(scenario, &kernels, needs)?;
         let (shares, share_of) = shares::divide(scenario)?;
         let member_weights: Vec<f64> = shares
             .iter()
@@ -106,6 +122,11 @@ impl Plan {
             }
         }
     }
+}
+
+fn needs(scenario: &Scenario, tenant: &Tenant, kernel: &Kernel) -> Result<Needs> {
+    check_code_size(tenant, kernel, scenario.device.code_memory)?;
+    memory::needs(tenant, kernel)
 }
 
 fn check_code_size(tenant: &Tenant, kernel: &Kernel, device_limit: u32) -> Result<()> {

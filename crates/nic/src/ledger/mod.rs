@@ -11,8 +11,8 @@ mod tally;
 mod timeline;
 
 use fairlane_report::{Histogram, Volume};
-use fairlane_scenario::Scenario;
 use fairlane_scenario::units::Time;
+use fairlane_scenario::{Run, Scenario};
 
 pub(crate) use account::Account;
 pub use account::{Resource, Stall};
@@ -47,6 +47,10 @@ pub struct Ledger {
 
 /// The end of the stretch of `length` that holds `now`: its number from 0, and its first cycle after.
 fn stretch(clock: &Clock, length: Time, now: u64) -> (u64, u64) {
+    // A node outlasts the range of picoseconds.
+    if let Some(cycles) = clock.whole_cycles(length) {
+        return (now / cycles, (now / cycles + 1).saturating_mul(cycles));
+    }
     let number = (clock.picoseconds(now + 1) - 1) / length.0;
     (number, clock.cycle_of((number + 1).saturating_mul(length.0)).max(now + 1))
 }
@@ -56,7 +60,7 @@ impl Ledger {
     pub(crate) fn new(scenario: &Scenario, plan: &Plan, clock: Clock) -> Self {
         // A histogram of three digits can take 200 KiB, and one of two 20.
         let digits = if plan.tenants.len() <= 128 { 3 } else { 2 };
-        Self::with(scenario, plan, clock, digits, (PERIOD, scenario.run.window))
+        Self::with(scenario, plan, clock, digits, (PERIOD, scenario.run.window, Run::max_windows))
     }
 
     /// `period` is that of fairness, and the timeline's first window unless one is stated.
@@ -65,14 +69,14 @@ impl Ledger {
         plan: &Plan,
         clock: Clock,
         digits: u8,
-        (period, window): (Time, Option<Time>),
+        (period, window, max_windows): (Time, Option<Time>, fn(usize) -> u64),
     ) -> Self {
         Self {
             accounts: plan.tenants.iter().map(|_| Account::new(digits)).collect(),
             offered: Volume::default(),
             unmatched: Volume::default(),
             fairness: Fairness::new(plan, period),
-            timeline: Timeline::new(plan.tenants.len(), period, window),
+            timeline: Timeline::new(plan.tenants.len(), period, window, max_windows),
             warmup_end: clock.cycles(scenario.run.warmup),
             warmup_cycles: None,
             active: Vec::new(),

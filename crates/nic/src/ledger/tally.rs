@@ -44,7 +44,9 @@ impl Ledger {
     pub fn of_node(scenario: &Scenario, plan: &Plan) -> Self {
         let period = Time(1000 * Self::NODE_PERIOD_NS);
         let window = scenario.run.window.map(|window| Time(window.0.next_multiple_of(period.0)));
-        Self::with(scenario, plan, Clock::new(Hertz(1_000_000_000)), DIGITS, (period, window))
+        // Every report copies the timeline, and a node gives many.
+        let max_windows = |tenants: usize| (4096 / tenants.max(1) as u64).max(128);
+        Self::with(scenario, plan, Clock::new(Hertz(1_000_000_000)), DIGITS, (period, window, max_windows))
     }
 
     /// An empty histogram like those of a node's ledger.

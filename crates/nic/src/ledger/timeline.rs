@@ -1,6 +1,5 @@
 //! Each tenant's use, window by window. Windows double in width to keep their number bounded.
 
-use fairlane_scenario::Run;
 use fairlane_scenario::units::Time;
 
 use super::{Account, Resource, stretch};
@@ -16,6 +15,8 @@ type Cell = [u64; 3];
 pub(crate) struct Timeline {
     window: Time,
     max_windows: u64,
+    /// The most windows for so many tenants, if their width is stated.
+    limit: fn(usize) -> u64,
     /// The window that was asked for.
     stated: Option<Time>,
     current: usize,
@@ -24,11 +25,12 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn new(tenants: usize, first_window: Time, stated: Option<Time>) -> Self {
-        let max_windows = if stated.is_some() { Run::max_windows(tenants) } else { DEFAULT_WINDOWS };
+    pub(super) fn new(tenants: usize, first_window: Time, stated: Option<Time>, limit: fn(usize) -> u64) -> Self {
+        let max_windows = if stated.is_some() { limit(tenants) } else { DEFAULT_WINDOWS };
         Self {
             window: stated.unwrap_or(first_window),
             max_windows,
+            limit,
             stated,
             current: 0,
             tenants: vec![Default::default(); tenants],
@@ -40,7 +42,7 @@ impl Timeline {
         let mut take = |index: usize| std::mem::take(&mut self.tenants[index]);
         self.tenants = previous.iter().map(|index| index.map(&mut take).unwrap_or_default()).collect();
         if self.stated.is_some() {
-            self.max_windows = Run::max_windows(previous.len());
+            self.max_windows = (self.limit)(previous.len());
         }
     }
 

@@ -133,11 +133,34 @@ fn a_tenants_socket_reaches_its_own_kernel_memory_and_counters_alone() {
 }
 
 #[test]
+fn a_swap_needs_nothing_of_another_tenant_and_forgives_no_debt() {
+    let (folder, host) = (Folder::new(), Host::new());
+    let tenants = tenant("a", "builtin:echo", "socket = 't.sock'\negress = { max = '10kbit/s' }")
+        + &tenant("b", "builtin:echo", "load = { l2 = 'b.bin' }");
+    let node = folder.write("b.bin", "theirs").serve(&(host.node(2, "") + &tenants));
+    std::fs::remove_file(folder.path("b.bin")).unwrap();
+    (0..9).for_each(|_| host.client(0).send(&[0; 9000]));
+    node.wait_for(|status| status["ports"][0]["sent"]["packets"] == 1);
+    (0..2).for_each(|_| drop(folder.ok(&["ctl", "t.sock", "kernel", "builtin:echo"])));
+    let status = node.status();
+    assert!(
+        status["ports"][0]["sent"]["packets"].as_u64()
+            <= status["duration_ns"].as_u64().map(|time| 1 + time / 7_000_000_000)
+    );
+}
+
+#[test]
 fn nonsense_and_idle_callers_at_one_socket_hold_up_no_other() {
     let (folder, host) = (Folder::new(), Host::new());
     let node = folder.serve(&(host.node(1, "") + &tenant("a", "builtin:echo", "socket = 't.sock'")));
     let far = format!("{{\"command\":\"read\",\"memory\":\"l1\",\"offset\":{0},\"size\":{0}}}\n", u64::MAX);
-    for request in ["\n", "{\"command\":\"kernel\",\"binary\":\"7f45\"}\n", &far, &"[".repeat(9 << 20)] {
+    for request in [
+        "\n",
+        "{\"command\":\"kernel\",\"binary\":\"7f45\"}\n",
+        &far,
+        &"x".repeat(9 << 20),
+        &format!("{{\"command\":\"status\",\"x\":[{}0]}}\n", "0,".repeat(999)),
+    ] {
         let (mut stream, mut answer) = (UnixStream::connect(folder.path("t.sock")).unwrap(), String::new());
         stream.write_all(request.as_bytes()).ok();
         BufReader::new(stream).read_line(&mut answer).unwrap();

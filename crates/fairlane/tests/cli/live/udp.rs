@@ -180,7 +180,10 @@ fn a_second_node_is_told_what_is_busy_and_one_starts_at_once_after_a_kill() {
 fn one_process_runs_every_node_unless_one_is_picked() {
     let (folder, [near, far]) = (Folder::new(), [(); 2].map(|()| Host::new()));
     let second = far.node(1, "").replace("nodes.a", "nodes.b").replace("a.sock", "b.sock");
-    let node = folder.serve(&(near.node(1, "") + &second + &tenant("a", "builtin:echo", "socket = 't.sock'")));
+    let own = tenant("a", "builtin:echo", "socket = 't.sock'");
+    let node = folder.serve(&(near.node(1, "") + &second + &own));
+    node.apply(&(second.clone() + &near.node(1, "") + &own));
+    assert_eq!(node.status()["ports"].as_array().unwrap().len(), 2);
     [near, far].iter().for_each(|host| assert_eq!(host.client(0).ask(b"x"), b"x"));
     assert!(folder.path("t.sock.b").exists());
     assert_eq!(number(&node.stop().0, "a.packets.completed"), 2.0);

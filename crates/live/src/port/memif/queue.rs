@@ -15,6 +15,9 @@ use crate::port::{BATCH_FRAMES, Batch, Port};
 /// Of the buffers that a client makes. A longer frame takes a chain of them.
 pub(super) const BUFFER_BYTES: u32 = 2048;
 
+/// The most of a peer's buffers that a frame is spread over.
+const MAX_CHAIN: u16 = 128;
+
 const COOKIE: u32 = 0x03e3_1f20;
 const FLAGS: usize = 4;
 const HEAD: usize = 6;
@@ -189,8 +192,9 @@ impl<const IS_SERVER: bool> Queue<IS_SERVER> {
         let (mut slots, mut room) = (0, 0);
         // A descriptor's length is its room only until it is written, so none is until all are known to be there.
         while room < frame.len() {
-            if slots == self.writable {
-                return (slots == self.tx.slots).then_some(false);
+            let is_hopeless = slots == self.tx.slots.min(MAX_CHAIN);
+            if is_hopeless || slots == self.writable {
+                return is_hopeless.then_some(false);
             }
             room += capacity(self.tx.descriptor(self.tx.next.wrapping_add(slots)));
             slots += 1;
