@@ -1,10 +1,14 @@
 //! Whether a scenario can be served, and how a node departs from the device that it describes.
 
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fairlane_kernel::Kernel;
 use fairlane_nic::Plan;
-use fairlane_scenario::{Buffers, Error, Node, Overflow, PortKind, Result, Scenario, Tenant, suggest};
+use fairlane_scenario::{Buffers, Error, HOST, Node, Overflow, Port, PortKind, Result, Scenario, Tenant, suggest};
 use fairlane_sched::ComputePolicy;
 use fairlane_traffic::Matcher;
 
@@ -55,9 +59,46 @@ impl Admission {
     }
 }
 
+/// A tenant has its socket and its saved memories on each node. If the scenario has several, the node's name ends each.
+pub(crate) fn on_node(path: &Path, scenario: &Scenario, node: &Node) -> PathBuf {
+    let (mut path, nodes) = (path.as_os_str().to_owned(), scenario.resolved["nodes"].as_object());
+    path.extend([".", &node.name].map(OsStr::new).into_iter().filter(|_| nodes.is_some_and(|nodes| nodes.len() > 1)));
+    path.into()
+}
+
+/// Two `udp` ports among `nodes` that cannot both be open on one machine.
+fn clash(nodes: &[Node]) -> Option<[&Port; 2]> {
+    let mut by_number: HashMap<u16, Vec<(IpAddr, &Port)>> = HashMap::new();
+    nodes.iter().flat_map(|node| &node.ports).find_map(|port| {
+        let PortKind::Udp { listen } = port.kind else { return None };
+        let covers =
+            |wide: IpAddr, other: IpAddr| wide == other || wide.is_unspecified() && (wide.is_ipv6() || other.is_ipv4());
+        let (earlier, own) = (by_number.entry(listen.port()).or_default(), listen.ip());
+        let first =
+            earlier.iter().find(|(it, _)| listen.port() != 0 && (covers(*it, own) || covers(own, *it))).map(|it| it.1);
+        earlier.push((own, port));
+        Some([first?, port])
+    })
+}
+
 fn plan(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Plan> {
     let (mut plan, policy, is_live) = (Plan::new(scenario, kernels)?, scenario.policy, !scenario.nodes.is_empty());
+    if let Some([first, second]) = scenario.nodes.chunks(1).find_map(clash) {
+        let error = Error::new("two ports of a node listen on one address").at(&first.place, "").at(&second.place, "");
+        return Err(error.remedy("remove one; 0.0.0.0 and [::] take in every address"));
+    }
+    let has_xdp =
+        scenario.nodes.iter().flat_map(|node| &node.ports).any(|port| matches!(port.kind, PortKind::Xdp { .. }));
+    let names_host = scenario.tenants.iter().any(|tenant| tenant.forward_to.0.iter().any(|name| name == HOST));
     let cases = [
+        (
+            clash(&scenario.nodes).is_some(),
+            "two nodes listen on one address: give them other `ports`, or a machine each",
+        ),
+        (
+            is_live && names_host && !has_xdp,
+            "only an `xdp` port has a way to \"host\", so what is forwarded there is lost",
+        ),
         (policy.compute == ComputePolicy::Static, "a node serves \"static\" as \"fair\", and lends what is idle"),
         (is_live && policy.overflow == Overflow::Pause, "a node cannot pause its senders, so a full buffer drops"),
         (is_live && policy.buffers == Buffers::Shared, "on a node, each tenant has a buffer of its own"),

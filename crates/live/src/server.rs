@@ -42,7 +42,7 @@ impl Stopper {
 pub struct Ended {
     /// Of its whole run.
     pub report: Report,
-    /// The memories that the scenario wants saved, as its first node has them.
+    /// The memories that the scenario wants saved.
     pub images: Vec<MemoryImage>,
     /// Whether a [`Stopper`] ended it.
     pub was_stopped: bool,
@@ -140,6 +140,9 @@ fn supervise(service: &Shared, endings: &Receiver<Ending>, duration: Option<Dura
             Err(_) => service.lock().tick()?,
         }
     }
+    if was_stopped {
+        tracing::info!("draining, as it was told to stop");
+    }
     service.lock().drain();
     // A replay that has played to its end is finished, however long that takes.
     let (is_cut_short, mut end) = (played.is_none(), played.is_none().then(|| Instant::now() + DRAIN_PATIENCE));
@@ -150,7 +153,10 @@ fn supervise(service: &Shared, endings: &Receiver<Ending>, duration: Option<Dura
             Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {}
         }
     }
+    let is_drained = service.lock().is_drained()?;
     let (mut report, images) = service.lock().finish()?;
+    let gave_up = || format!("it had not drained after {DRAIN_PATIENCE:?}: what was left is in flight, or unsent");
+    report.warnings.extend((!is_drained).then(gave_up));
     if report.ports.is_empty() {
         // A replay that was cut short says how far it had got as its worker ends.
         let told = || endings.iter().find_map(|ending| if let Ending::Played(it) = ending { Some(it) } else { None });

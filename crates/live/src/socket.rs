@@ -20,7 +20,9 @@ const MAX_FILES: usize = 4;
 pub(crate) fn cannot_listen(address: SocketAddr, cause: &io::Error) -> Error {
     let remedy = match cause.kind() {
         io::ErrorKind::AddrInUse => "stop what has that address (`ss -tulpn` names it), or choose another port",
-        io::ErrorKind::PermissionDenied => "choose a port from 1024 up, or start with CAP_NET_BIND_SERVICE",
+        io::ErrorKind::PermissionDenied => {
+            "choose a port from 1024 up, or have it in the scenario when the node starts with CAP_NET_BIND_SERVICE"
+        }
         io::ErrorKind::AddrNotAvailable => "choose an address of this machine (`ip address` lists them), or 0.0.0.0",
         _ => "choose another address, or raise the limit on open files",
     };

@@ -107,6 +107,7 @@ pub struct Tenant {
     pub completion_ns: u64,
     pub bottleneck: Bottleneck,
     pub suspended: bool,
+    pub swapped: bool,
     pub events: Vec<Event>,
     pub expectations: Vec<Expectation>,
     pub log: Log,

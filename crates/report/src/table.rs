@@ -35,8 +35,9 @@ impl Display for Report {
         );
         writeln!(
             f,
-            "{verb} {} on {cores}: {offered} packets offered, {unmatched} unmatched.\n",
-            duration(self.duration_ns)
+            "{verb} {} on {cores}: {offered} packet{} offered, {unmatched} unmatched.\n",
+            duration(self.duration_ns),
+            if self.offered.packets == 1 { "" } else { "s" }
         )?;
         let headings = [
             "<tenant",
@@ -109,6 +110,7 @@ fn details(f: &mut Formatter<'_>, name: &str, tenant: &Tenant) -> Result {
     lines.extend(
         counts.iter().filter(|counted| counted.0 > 0).map(|(packets, what)| format!("{} {what}", count(*packets))),
     );
+    lines.extend(tenant.swapped.then(|| "its kernel came from `ctl kernel`, and not from the scenario".into()));
     lines.extend(tenant.expectations.iter().map(expectation));
     lines.extend(tenant.log.text.lines().take(LOG_LINES).map(|line| format!("| {}", line.replace('\t', "    "))));
     if tenant.log.text.lines().count() > LOG_LINES || tenant.log.dropped_bytes > 0 {

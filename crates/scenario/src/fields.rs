@@ -213,7 +213,9 @@ impl<'a> Fields<'a> {
     pub(crate) fn new(node: &'a Node, folder: &'a Path) -> Result<Self> {
         let Value::Table(table) = &node.value else {
             let error = node.expected("a table of keys");
-            return Err(error.remedy("write a heading in single brackets, as in [tenants.NAME], or { key = value }"));
+            return Err(error.remedy(
+                "write a heading in single brackets, as in [tenants.NAME] or [nodes.NAME], or { key = value }",
+            ));
         };
         Ok(Self { table, node, folder, known: Vec::new(), resolved: Map::new() })
     }

@@ -194,7 +194,10 @@ impl Port {
         fields.declare(&["kind", "name", "rate", "listen", "interface", "queues", "socket", "role", "id"])?;
         let (name, kind) = match fields.or("kind", Kind::Udp)? {
             Kind::Udp => {
-                fields.refuse_any(&["interface", "socket", "role", "id"], "set `kind`, or remove it")?;
+                fields.refuse_any(
+                    &["interface", "socket", "role", "id"],
+                    "add `kind = \"xdp\"` or `kind = \"memif\"`, or remove it",
+                )?;
                 if fields.get("queues")?.is_some_and(|queues: u32| queues != workers) {
                     return Err(Error::new("a udp port has one queue for each worker")
                         .at(fields.place("queues"), format!("the node has {workers}"))

@@ -148,6 +148,12 @@ impl Shaper {
     /// Grants one piece, given the size of any waiting lane's next. Follow it with [`served`](Self::served).
     #[inline]
     pub fn grant(&mut self, now: u64, piece_bytes: impl Fn(usize) -> u32) -> Option<usize> {
+        self.grant_below_floor(now).or_else(|| self.arbiter.grant(piece_bytes))
+    }
+
+    /// Likewise, but only to a lane that is below its floor.
+    #[inline]
+    pub fn grant_below_floor(&mut self, now: u64) -> Option<usize> {
         let has_come = |at: u64| now.wrapping_sub(at).cast_signed() >= 0;
         while let Some(index) = self.capped.oldest().filter(|&index| has_come(self.lanes[index].cap_at)) {
             let lane = self.lanes[index];
@@ -157,7 +163,7 @@ impl Shaper {
         }
         let below_floor = self.floors.oldest().filter(|&index| self.lanes[index].floor_at.is_some_and(has_come));
         self.was_in_turn = below_floor.is_none();
-        below_floor.or_else(|| self.arbiter.grant(piece_bytes))
+        below_floor
     }
 
     /// The granted piece has left `lane`, and has moved its clocks to `clocks`. `next` is the order of the transfer
@@ -171,6 +177,11 @@ impl Shaper {
             None if !self.was_in_turn => self.arbiter.sleep(lane),
             next => self.arbiter.served(lane, next),
         }
+    }
+
+    /// When the first of the lanes that are below their caps will be below its floor.
+    pub fn next_below_floor(&self) -> Option<u64> {
+        self.floors.oldest().and_then(|lane| self.lanes[lane].floor_at)
     }
 
     /// When the first of the lanes that are at their caps may go on.

@@ -42,7 +42,7 @@ enum Command {
         #[command(flatten)]
         place: Place,
         /// How much; left out, all that follows
-        #[arg(long, value_parser = str::parse::<Bytes>)]
+        #[arg(long, value_parser = size)]
         size: Option<Bytes>,
     },
     /// Copy from a file to a tenant's memory
@@ -69,7 +69,7 @@ struct Place {
     /// `-` is standard output, or standard input
     file: PathBuf,
     /// Where in the memory to start
-    #[arg(long, default_value = "0", value_parser = str::parse::<Bytes>)]
+    #[arg(long, default_value = "0", value_parser = size)]
     offset: Bytes,
     #[command(flatten)]
     whose: Whose,
@@ -101,13 +101,21 @@ impl Arguments {
             Command::Apply(scenario) => apply(socket, scenario),
             Command::Kernel { kernel, whose: Whose { tenant } } => {
                 let binary = Binary(kernels::named(&kernel)?.file().to_vec());
-                ask::<String>(socket, &Request::Kernel { tenant, binary })
-                    .and_then(|_| output::print("The kernel is in place.\n"))
+                ask::<String>(socket, &Request::Kernel { tenant, binary }).and_then(|_| {
+                    output::print("The kernel is in place, from the next packet that the tenant starts on.\n")
+                })
             }
             Command::Read { place, size } => read(socket, &place, size.map(|size| size.0)),
             Command::Write(place) => write(socket, &place),
         }
     }
+}
+
+fn size(text: &str) -> std::result::Result<Bytes, String> {
+    let hexadecimal = text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+    hexadecimal
+        .map_or_else(|| text.parse(), |bytes| Ok(Bytes(bytes)))
+        .map_err(|cause| format!("{cause}; write it as in `4096`, `0x1000` or `4KiB`"))
 }
 
 fn write_json(path: &Path, value: &Value) -> Result<()> {

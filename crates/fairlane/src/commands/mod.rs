@@ -33,10 +33,10 @@ impl ScenarioArguments {
     }
 }
 
-/// The first signal calls `stop`, and a second ends the process.
-fn on_signal(stop: impl FnOnce() + Send + 'static) {
+/// What to do at each signal: the first calls `stop`, and a second ends the process.
+fn signal_handler(stop: impl FnOnce()) -> impl FnMut() {
     let mut stop = Some(stop);
-    ctrlc::set_handler(move || stop.take().map_or_else(|| std::process::exit(130), |stop| stop())).ok();
+    move || stop.take().map_or_else(|| std::process::exit(130), |stop| stop())
 }
 
 fn warn(warnings: impl IntoIterator<Item = impl std::fmt::Display>) {

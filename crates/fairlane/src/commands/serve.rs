@@ -8,6 +8,8 @@ use std::time::Duration;
 use fairlane_live::{Admission, Ended, Server};
 use fairlane_scenario::units::Time;
 use fairlane_scenario::{Purpose, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 use tracing::level_filters::LevelFilter;
 
 use super::results::Results;
@@ -28,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Drain and exit after so long, as in `10s`
-    #[arg(long, value_name = "TIME", value_parser = str::parse::<Time>)]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     duration: Option<Time>,
     /// What to log to standard error: off, error, warn or info
     #[arg(long, value_name = "LEVEL", default_value = "info")]
@@ -45,9 +47,17 @@ impl Arguments {
         warn(&admission.plan.warnings);
         let server = Server::open(admission.clone())?;
         let paths = [&self.json, &self.egress_pcap, &None].map(Option::as_deref);
-        let mut results = Results::create(&admission.scenario, &self.scenario.scenario, paths)?;
+        let mut results = Results::create(&admission.scenario, &self.scenario.scenario, paths).map_err(|error| {
+            let has_user = admission.scenario.nodes.iter().any(|node| node.user.is_some());
+            let is_denied = has_user && error.cause().ends_with(&std::io::ErrorKind::PermissionDenied.to_string());
+            if is_denied { error.remedy("name a file in a folder that the node's `user` may write to") } else { error }
+        })?;
         let stopper = server.stopper();
-        super::on_signal(move || stopper.stop());
+        // SIGHUP is left as it was, so that `nohup` works.
+        if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) {
+            let mut handle = super::signal_handler(move || stopper.stop());
+            std::thread::spawn(move || signals.forever().for_each(|_| handle()));
+        }
         let duration = self.duration.map(|time| Duration::from_nanos(time.0 / 1000));
         let Ended { report, images, was_stopped } = server.serve(duration, results.streams()[0].take(), || {
             crate::tell("ready");
@@ -64,4 +74,8 @@ impl Arguments {
 
 fn tell_systemd() {
     sd_notify::notify(&[sd_notify::NotifyState::Ready]).ok();
+}
+
+fn time(text: &str) -> std::result::Result<Time, String> {
+    text.parse().map_err(|cause| format!("{cause}; write it as in `10s` or `500ms`"))
 }

@@ -44,7 +44,7 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let (scenario, plan) = kernels::admit(self.scenario.read(Purpose::Sim)?)?;
         let paths = [&self.json, &self.egress_pcap, &self.packets].map(Option::as_deref);
-        super::on_signal(|| INTERRUPTED.store(true, Ordering::Relaxed));
+        ctrlc::set_handler(super::signal_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))).ok();
         let mut results = Results::create(&scenario, &self.scenario.scenario, paths)?;
         let [egress, packets] = results.streams();
         let outputs = Outputs { egress, packets, profile: self.profile };

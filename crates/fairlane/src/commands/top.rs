@@ -18,7 +18,7 @@ use serde::Deserialize;
 use crate::output;
 
 const PERIOD: Duration = Duration::from_secs(1);
-const BAR_CELLS: usize = 10;
+const BAR_CELLS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -73,7 +73,8 @@ impl Screen {
             let counts = |Packets { completed, dropped, faulted, .. }| [completed, dropped, faulted];
             row.extend(counts(new.packets).into_iter().zip(counts(old.packets)).map(|(new, old)| per_second(new, old)));
             row.extend([rate(8.0 * per_ns(new.bytes.egress, old.bytes.egress)), count(new.packets.in_flight)]);
-            row.push(if new.suspended { "suspended".into() } else { duration(new.latency_ns.p99) });
+            let p99 = if new.latency_ns.max == 0 { "-".into() } else { duration(new.latency_ns.p99) };
+            row.push(if new.suspended { "suspended".into() } else { p99 });
             (used, row)
         });
         let mut tenants: Vec<_> = tenants.collect();
@@ -92,9 +93,8 @@ impl Screen {
             per_second(now.offered.packets, before.offered.packets),
             per_second(now.unmatched.packets, before.unmatched.packets),
         );
-        let columns =
-            ["<tenant", "<", "share", "promised", "done/s", "drops/s", "faults/s", "Gbit/s out", "queued", "p99"];
-        let of_ports = ["<port", "<node", "received/s", "sent/s", "missed/s", "unsent/s", "<state"];
+        let columns = ["<tenant", "<", "share", "promised", "done/s", "drops/s", "faults/s", "Gbit/s", "queued", "p99"];
+        let of_ports = ["<port", "<node", "in/s", "out/s", "missed/s", "unsent/s", "<state"];
         let ports = if now.ports.is_empty() { String::new() } else { table(&of_ports, ports) };
         Self([heading, table(&columns, tenants.into_iter().map(|row| row.1)), ports])
     }
@@ -139,7 +139,7 @@ impl Arguments {
 
     /// It goes on while the node is away, so as to show it when it is back.
     fn watch(&self, terminal: &mut DefaultTerminal, mut status: Status) -> io::Result<()> {
-        const KEYS: &str = "q quits; the arrows scroll. p99 is since the tenant came.";
+        const KEYS: &str = "q quits; the arrows scroll. Gbit/s is what it sends; p99 is since it came.";
         let (mut screen, mut footer, mut first_row) = (Screen::new(&status, &status), KEYS.to_owned(), 0usize);
         let mut due = Instant::now() + PERIOD / 4;
         loop {

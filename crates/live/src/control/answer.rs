@@ -182,8 +182,8 @@ fn room(area: Area, sizes: Sizes, offset: u64, needed: u64) -> Result<u64> {
         Area::Host => sizes.host,
     };
     whole.checked_sub(offset).filter(|&left| left >= needed).ok_or_else(|| {
-        Error::new(format!("this memory has {whole} bytes, and not {}", offset.saturating_add(needed)))
-            .remedy("keep within it")
+        Error::new(format!("this memory has {whole} bytes, and that would take {}", offset.saturating_add(needed)))
+            .remedy("lower `--offset`, or copy less")
     })
 }
 

@@ -16,6 +16,7 @@ use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{self, SendFlags, SocketFlags, SocketType};
 
 use super::{answer, metrics};
+use crate::admission::on_node;
 use crate::machine;
 use crate::service::Shared;
 use crate::socket::{self, SocketFile};
@@ -84,17 +85,14 @@ fn identity(path: &Path) -> PathBuf {
     in_folder().unwrap_or_else(|| path.into())
 }
 
-/// A tenant has a socket on each node. If the scenario has several, the node's name ends it.
 fn sockets(scenario: &Scenario) -> Result<Vec<(PathBuf, Role, &Place)>> {
-    let is_alone = scenario.resolved["nodes"].as_object().is_none_or(|nodes| nodes.len() == 1);
     let mut all = Vec::new();
     for (index, node) in scenario.nodes.iter().enumerate() {
         all.extend(node.control.iter().map(|file| (file.path.clone(), Role::Operator { node: index }, &file.place)));
         for (tenant, file) in scenario.tenants.iter().filter_map(|tenant| Some((tenant, tenant.socket.as_ref()?))) {
-            let mut path = file.path.clone().into_os_string();
-            path.extend([".", &node.name].map(std::ffi::OsStr::new).into_iter().filter(|_| !is_alone));
+            let path = on_node(&file.path, scenario, node);
             let user = tenant.socket_user.as_ref().map(machine::user).transpose()?.map(|(uid, _)| uid);
-            all.push((path.into(), Role::Tenant { node: index, name: tenant.name.clone(), user }, &file.place));
+            all.push((path, Role::Tenant { node: index, name: tenant.name.clone(), user }, &file.place));
         }
     }
     Ok(all)

@@ -12,7 +12,7 @@ use serde_json::Value;
 /// The most memory that one request reads or writes.
 pub const MAX_TRANSFER_BYTES: u64 = 1 << 20;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Bytes, which travel as hexadecimal.
 #[derive(Serialize, Deserialize)]

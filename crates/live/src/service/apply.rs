@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fairlane_kernel::Kernel;
 use fairlane_nic::write_params;
-use fairlane_scenario::{Error, PortKind, Result, Scenario};
+use fairlane_scenario::{Error, PortKind, Result, Scenario, Tenant};
 
 use super::crew::{self, Crew};
 use super::{Service, stopping};
@@ -68,6 +68,7 @@ impl Service {
         }
         let admission = Admission::new(scenario, chosen, None)?;
         let changes = self.switch(&admission)?;
+        self.swapped = overridden.keys().cloned().collect();
         self.overridden = overridden;
         Ok((changes, admission.plan.warnings.clone()))
     }
@@ -77,6 +78,7 @@ impl Service {
         let before = Arc::clone(&self.admission.plan.tenants[tenant].kernel);
         let changes = self.switch(&self.admission.with_kernel(tenant, Arc::new(kernel))?)?;
         let name = &self.admission.scenario.tenants[tenant].name;
+        self.swapped.insert(name.clone());
         if is_its_own {
             self.overridden.entry(name.clone()).or_insert(before);
         } else {
@@ -122,7 +124,6 @@ impl Service {
         }
         // An answer shows that every worker has its ports, and has let go of what is no more.
         self.collect(|_, _| Command::Collect)?;
-        tracing::info!("{changes}");
         Ok(changes)
     }
 }
@@ -203,17 +204,27 @@ fn update_params(before: &Generation, after: &Generation) {
     }
 }
 
+/// Logs the first few tenants of each kind of change, and sums all up.
 fn describe(before: &Generation, after: &Generation) -> String {
-    let (mut added, mut swapped, mut changed) = (0, 0, 0);
-    for (index, previous) in after.previous.iter().enumerate() {
-        let name = &after.admission.scenario.tenants[index].name;
-        let [old, new] = [before, after].map(|generation| &generation.admission.scenario.resolved["tenants"][name]);
+    let [old, new] = [before, after].map(|generation| &generation.admission.scenario);
+    let (mut added, mut swapped, mut changed) = (Vec::new(), Vec::new(), Vec::new());
+    for ((Tenant { name, .. }, resident), previous) in new.tenants.iter().zip(&after.residents).zip(&after.previous) {
         match *previous {
-            None => added += 1,
-            Some(at) if !Arc::ptr_eq(&before.residents[at].memory, &after.residents[index].memory) => swapped += 1,
-            Some(_) => changed += usize::from(old != new),
+            None => added.push(name),
+            Some(at) if !Arc::ptr_eq(&before.residents[at].memory, &resident.memory) => swapped.push(name),
+            Some(_) => changed.extend((old.resolved["tenants"][name] != new.resolved["tenants"][name]).then_some(name)),
         }
     }
-    let removed = before.residents.len() + added - after.residents.len();
-    format!("tenants: {added} added, {removed} removed, {swapped} with a new kernel, {changed} with new settings")
+    let removed =
+        old.tenants.iter().map(|tenant| &tenant.name).filter(|&name| new.resolved["tenants"][name].is_null()).collect();
+    let kinds =
+        [(added, "added"), (removed, "removed"), (swapped, "with a new kernel"), (changed, "with new settings")];
+    for (names, what) in kinds.iter().filter(|kind| !kind.0.is_empty()) {
+        tracing::info!(
+            "tenants {what}: {:?}{}",
+            &names[..names.len().min(8)],
+            if names.len() > 8 { " and more" } else { "" }
+        );
+    }
+    format!("tenants: {}", kinds.map(|(names, what)| format!("{} {what}", names.len())).join(", "))
 }

@@ -4,7 +4,7 @@ mod apply;
 mod books;
 mod crew;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,6 +17,7 @@ use fairlane_scenario::{Error, Result};
 
 use self::books::Books;
 use self::crew::{Crew, Handle};
+use crate::admission::on_node;
 use crate::clock::{Clock, WallClock};
 use crate::control::Doors;
 use crate::generation::{Generation, PortFacts, Resident};
@@ -92,6 +93,8 @@ pub(crate) struct Service {
     doors: Arc<Doors>,
     /// What the operator last gave each tenant that has since put in a kernel of its own.
     overridden: HashMap<String, Arc<Kernel>>,
+    /// The tenants whose kernels are not those that the scenario names.
+    swapped: HashSet<String>,
     /// The last report, and when it was made.
     latest: Option<(Arc<Report>, Range<Instant>)>,
     collected_at: Instant,
@@ -132,6 +135,7 @@ impl Service {
             compiler,
             doors: Arc::clone(doors),
             overridden: HashMap::new(),
+            swapped: HashSet::new(),
             latest: None,
             collected_at: Instant::now(),
             is_draining: false,
@@ -186,7 +190,9 @@ impl Service {
     fn report(&mut self) -> Report {
         let workers = self.crews.iter().map(|crew| crew.generation.workers).sum();
         let ports = self.crews.iter().flat_map(|crew| &crew.ports).cloned().collect();
-        Report { ports, ..self.books.report(&self.admission, workers, self.clock.now()) }
+        let mut report = self.books.report(&self.admission, workers, self.clock.now());
+        report.tenants.iter_mut().for_each(|(name, tenant)| tenant.swapped = self.swapped.contains(name));
+        Report { ports, ..report }
     }
 
     /// The only tenant, or the one of that `name`.
@@ -217,10 +223,19 @@ impl Service {
     /// Ends the workers.
     pub(crate) fn finish(&mut self) -> Result<(Report, Vec<MemoryImage>)> {
         self.collect(|_, _| Command::Exit)?;
-        let tenants = self.admission.scenario.tenants.iter().zip(&self.admission.plan.tenants);
-        let residents = tenants.zip(&self.crews[0].generation.residents);
-        let images =
-            residents.flat_map(|((tenant, admitted), it)| MemoryImage::all(tenant, admitted, &it.memory)).collect();
+        let (scenario, mut images) = (&self.admission.scenario, Vec::new());
+        for (node, crew) in self.crews.iter().enumerate() {
+            let tenants = scenario.tenants.iter().zip(&self.admission.plan.tenants).zip(&crew.generation.residents);
+            for mut image in tenants.flat_map(|((tenant, admitted), it)| MemoryImage::all(tenant, admitted, &it.memory))
+            {
+                scenario
+                    .nodes
+                    .get(node)
+                    .into_iter()
+                    .for_each(|node| image.file.path = on_node(&image.file.path, scenario, node));
+                images.push(image);
+            }
+        }
         let report = self.report();
         self.dismiss();
         Ok((report, images))

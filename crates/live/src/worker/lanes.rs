@@ -110,6 +110,8 @@ pub(super) struct Lanes {
     outlet: usize,
     shaper: Shaper,
     lanes: FxHashMap<usize, Lane>,
+    /// In all of them.
+    frames: usize,
 }
 
 /// A small frame takes memory too.
@@ -121,7 +123,7 @@ impl Lanes {
     pub(super) fn new(generation: &Generation, outlet: usize) -> Self {
         let weights: Vec<_> = generation.admission.plan.shares.iter().map(|share| share.weights.egress).collect();
         let shaper = Shaper::new(generation.admission.scenario.policy.io, &weights, QUANTUM_BYTES);
-        Self { outlet, shaper, lanes: FxHashMap::default() }
+        Self { outlet, shaper, lanes: FxHashMap::default(), frames: 0 }
     }
 
     /// Whether `tenant` can add to its share's lane. If not, it is among those that [`pump`](Self::pump) will free.
@@ -133,6 +135,7 @@ impl Lanes {
     pub(super) fn push(&mut self, paces: &Paces, share: usize, (waiting, frame): (Waiting, &[u8]), now: u64) {
         let lane = self.lanes.entry(share).or_default();
         lane.frames.push(waiting, frame);
+        self.frames += 1;
         lane.bytes += lane_bytes(frame);
         if lane.frames.len() == 1 {
             self.shaper.wake(share, waiting.order, paces.clocks(share, self.outlet), now);
@@ -143,11 +146,17 @@ impl Lanes {
     /// it only lacks room, and `None` if the lanes are empty.
     pub(super) fn pump(&mut self, paces: &Paces, outbox: &mut Batch, freed: &mut Vec<u16>, now: u64) -> Option<u64> {
         while outbox.room() > 0 {
-            if let wait_ns @ 1.. = paces.wait_ns(self.outlet, now) {
-                return Some(now + wait_ns);
-            }
             let size = |share| self.lanes[&share].frames.front().map_or(0, |(waiting, _)| waiting.size);
-            let Some(share) = self.shaper.grant(now, size) else { return self.shaper.next_release() };
+            // A minimum does not wait for the port's rate, which other workers may be using up. They pay for it later.
+            let wait_ns = paces.wait_ns(self.outlet, now);
+            let granted = if wait_ns > 0 { self.shaper.grant_below_floor(now) } else { self.shaper.grant(now, size) };
+            let Some(share) = granted else {
+                let is_waiting = wait_ns > 0 && self.frames > 0;
+                let times =
+                    [self.shaper.next_release(), self.shaper.next_below_floor(), is_waiting.then_some(now + wait_ns)];
+                return times.into_iter().flatten().min();
+            };
+            self.frames -= 1;
             let lane = self.lanes.get_mut(&share).expect("a lane that is granted exists");
             let (Waiting { size, tenant, .. }, frame) = lane.frames.front().expect("and has a frame");
             outbox.push_copy(frame, size, Class { tenant: Some(tenant), ..Class::default() });

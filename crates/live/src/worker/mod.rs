@@ -39,7 +39,7 @@ pub(crate) use tenant::Details;
 
 use self::run::{Core, Run};
 use self::tenant::{Code, Guest, Tenant};
-use self::turn::{Bucket, Turn};
+use self::turn::{Bucket, LONG_BURST_NS, Turn};
 use crate::clock::Clock;
 use crate::port::{BATCH_FRAMES, Batch, Frame};
 
@@ -99,7 +99,7 @@ pub(crate) struct Worker<C> {
     received: u64,
     /// The queues that are yet to be asked, before none is known to be backed up.
     pressure: usize,
-    host_bucket: Bucket,
+    host_bucket: Bucket<LONG_BURST_NS>,
     last_sent: u64,
 
     order: Order,
@@ -208,6 +208,11 @@ impl<C: Clock> Worker<C> {
             self.flush();
             if is_lending {
                 self.credit = (self.credit - RECEIVE_PRIORITY * (self.core.now - between).cast_signed()).max(-most);
+            }
+            // A batch can take far longer than a turn, and promises hold against that too.
+            let until = between + RECEIVE_PRIORITY.cast_unsigned() * (between - started);
+            while self.pressure > 0 && self.order == Order::Fair && self.core.now < until && self.serve_queues(false) {
+                self.flush();
             }
             is_busy = true;
         }

@@ -15,7 +15,7 @@ use super::Forward;
 use super::frames::FrameQueue;
 use super::messages::Messages;
 use super::run::Run;
-use super::turn::{Bucket, LEAST_FUEL};
+use super::turn::{Bucket, LEAST_FUEL, LONG_BURST_NS, SHORT_BURST_NS};
 use crate::generation::{Generation, Resident};
 
 #[derive(Clone, Copy)]
@@ -137,7 +137,7 @@ pub(super) struct Rare {
 pub(super) struct Guest {
     /// Until then, its packets are dropped.
     pub(super) closed_until: u64,
-    pub(super) bucket: Bucket,
+    pub(super) bucket: Bucket<SHORT_BURST_NS>,
     /// What it has been billed outside its turns, since its last.
     pub(super) owed_ns: u64,
     /// The cycles that it runs between looks at the clock.
@@ -189,7 +189,7 @@ pub(super) struct Tenant {
     pub(super) queued_since: Option<std::num::NonZeroU64>,
     pub(super) guest: Guest,
     /// As the guest's, for the turns that it has from its queue, and with no regard to other workers.
-    pub(super) queued_bucket: Bucket,
+    pub(super) queued_bucket: Bucket<LONG_BURST_NS>,
     pub(super) held_bytes: u64,
     pub(super) buffer_bytes: u64,
     pub(super) ecn_threshold: u64,

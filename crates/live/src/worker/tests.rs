@@ -235,9 +235,11 @@ fn a_tenant_that_wants_less_loses_nothing_to_a_flood_and_hardly_waits() {
 
 #[test]
 fn a_flood_beyond_what_can_be_dropped_still_leaves_a_busy_tenant_its_promise() {
-    let tenants = spinner("a", 5_000, "weight = 2") + &spinner("b", 5_000, "") + &echo("idle", "");
-    let seen = run(&tenants, (1, None), &[flows(0, &[0], 1_000), flows(1, &[0], FRAME_NS / 2)], 20);
-    assert!(seen[0].missed > 0 && seen[0].core_ns > 10 * MS, "{}", seen[0].core_ns);
+    for (weight, promised_ms) in [(2, 10), (18, 18)] {
+        let tenants = spinner("a", 5_000, &format!("weight = {weight}")) + &spinner("b", 5_000, "") + &echo("idle", "");
+        let seen = run(&tenants, (1, None), &[flows(0, &[0], 100), flows(1, &[0], FRAME_NS / 2)], 20);
+        assert!(seen[0].missed > 0 && seen[0].core_ns > promised_ms * MS, "{}", seen[0].core_ns);
+    }
 }
 
 #[test]
@@ -264,6 +266,13 @@ fn assert_rates(keys: [&str; 3], node: (u32, Option<f64>), expected: [f64; 3]) {
     });
     let seen = run(&tenants, node, &flows, 40);
     assert_near(seen.iter().map(|seen| 8.0 * seen.sent_bytes as f64 / (40 * MS) as f64), &expected, 0.02);
+}
+
+#[test]
+fn a_minimum_holds_for_a_tenant_whose_only_flow_falls_to_one_worker() {
+    let tenants = echo("a", "egress = { min = '300Mbit/s' }") + &echo("b", "");
+    let seen = run(&tenants, (4, Some(4e8)), &[flows(0, &[3], 1_000), flows(1, ALL, 1_000)], 40);
+    assert_near(seen.iter().map(|seen| 8.0 * seen.sent_bytes as f64 / (40 * MS) as f64), &[0.3, 0.1], 0.005);
 }
 
 #[test]

@@ -21,22 +21,24 @@ pub(super) const LEAST_FUEL: u16 = 64;
 /// Any cycle can turn out to be a cache miss, so only a node's only tenant is trusted with many.
 pub(super) const MOST_FUEL: u16 = 512;
 pub(super) const LONE_FUEL: u16 = 8192;
-/// The work that a bucket holds, and the most that it remembers beyond that.
-const BURST_NS: u64 = 16_000;
+/// The work that a bucket holds: for running packets as they arrive, and for what outlasts the receiving of a batch.
+pub(super) const SHORT_BURST_NS: u64 = 16_000;
+pub(super) const LONG_BURST_NS: u64 = 256_000;
+/// The most that it remembers beyond that.
 const MAX_DEBT_NS: u64 = 1_000_000;
 /// A tenant that uses just its promise is not queued for the noise in that.
 const SLACK: f64 = 1.0 / 32.0;
 
 /// Whether use has kept within a part of the worker.
 #[derive(Default)]
-pub(super) struct Bucket {
+pub(super) struct Bucket<const BURST_NS: u64> {
     /// When its use so far is paid for.
     paid_at: u64,
     /// The time that pays for a nanosecond of use.
     factor: u64,
 }
 
-impl Bucket {
+impl<const BURST_NS: u64> Bucket<BURST_NS> {
     pub(super) fn promise(&mut self, part: f64) {
         let allowed = part + SLACK * part.min(1.0 - part);
         self.factor = if part < 1.0 { (f64::from(1 << FACTOR_BITS) / allowed.max(1e-6)) as u64 } else { 0 };
@@ -160,9 +162,9 @@ impl<C: Clock> Worker<C> {
     }
 
     /// Gives turns to queued tenants, for as long as one turn may take. Unless it `is_lending`, it stops at one that
-    /// has had its promise.
-    pub(super) fn serve_queues(&mut self, is_lending: bool) {
-        let deadline = self.core.now + self.turn_ns;
+    /// has had its promise. Says whether it gave any.
+    pub(super) fn serve_queues(&mut self, is_lending: bool) -> bool {
+        let (deadline, mut has_served) = (self.core.now + self.turn_ns, false);
         while let Some(index) = self.shares.pick(None, self.core.now) {
             if !is_lending && !self.tenants[index].queued_bucket.is_open(self.core.now) {
                 break;
@@ -179,10 +181,12 @@ impl<C: Clock> Worker<C> {
             self.tenants[index].queued_bucket.charge(self.core.now - started + owed_ns, self.core.now);
             self.shares.finish(turns, charges, self.core.now);
             self.reconsider(index);
+            has_served = true;
             if self.core.now >= self.core.turn.deadline.min(deadline) || self.order == Order::ByPacket {
                 break;
             }
         }
+        has_served
     }
 
     /// `released` becomes the arrivals of the packets that were, each with their number.

@@ -153,6 +153,7 @@ impl Summary<'_> {
             latency_ns: account.latency_cycles.summary(period_ns),
             completion_ns: clock.nanoseconds(account.last_release),
             suspended: false,
+            swapped: false,
             events: standing.events,
             expectations: Vec::new(),
             log: standing.log,

@@ -114,6 +114,7 @@ fn a_tenants_socket_reaches_its_own_kernel_memory_and_counters_alone() {
     assert_eq!(own(&["read", "l2", "-", "--offset", "4", "--size", "2"]), "\x01\0");
     node.apply(&scenario);
     assert_eq!(client.ask(b"..."), [2, 9, 7]);
+    assert_eq!(field(&node.status(), "mine.swapped"), true);
     for shown in [own(&["status"]), own(&["status", "--json"]), folder.ok(&["top", "t.sock"])] {
         assert!(shown.contains("mine") && !shown.contains("secret") && !shown.contains(&host.0.to_string()), "{shown}");
     }

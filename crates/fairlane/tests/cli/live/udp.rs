@@ -180,14 +180,31 @@ fn a_second_node_is_told_what_is_busy_and_one_starts_at_once_after_a_kill() {
 fn one_process_runs_every_node_unless_one_is_picked() {
     let (folder, [near, far]) = (Folder::new(), [(); 2].map(|()| Host::new()));
     let second = far.node(1, "").replace("nodes.a", "nodes.b").replace("a.sock", "b.sock");
-    let own = tenant("a", "builtin:echo", "socket = 't.sock'");
+    let own = tenant("a", "builtin:echo", "socket = 't.sock'\nsave = { l2 = 'l2' }");
     let node = folder.serve(&(near.node(1, "") + &second + &own));
     node.apply(&(second.clone() + &near.node(1, "") + &own));
     assert_eq!(node.status()["ports"].as_array().unwrap().len(), 2);
     [near, far].iter().for_each(|host| assert_eq!(host.client(0).ask(b"x"), b"x"));
     assert!(folder.path("t.sock.b").exists());
     assert_eq!(number(&node.stop().0, "a.packets.completed"), 2.0);
+    assert!(folder.path("l2.a").exists() && folder.path("l2.b").exists());
     let table = folder.ok(&["serve", "s.toml", "--node", "b", "--duration", "10ms"]);
     assert!(table.contains(&far.0.to_string()) && !table.contains(&format!("{}:", near.0)), "{table}");
     assert!(folder.fails(&["serve", "s.toml", "--node", "c"], 2).contains("there is no node \"c\""));
+}
+
+#[test]
+fn check_admits_against_the_nodes_and_finds_ports_that_clash() {
+    let (folder, own) = (Folder::new(), tenant("a", "builtin:echo", "memory = { l2 = '64MiB' }"));
+    let check = |nodes: &str| folder.write("s.toml", format!("{nodes}\n{own}")).run(&["check", "s.toml"]);
+    assert!(text(&check("[nodes.a]").stdout).contains("can be served"));
+    assert!(text(&check("[nodes.a]\n[nodes.b]").stderr).contains("warning: two nodes listen on one address"));
+    let refused = [
+        ("memory = '1MiB'", "raise the node's `memory`"),
+        ("ports = [{ listen = '0.0.0.0:7' }, { listen = '127.0.0.1:7' }]", "one address"),
+    ];
+    for (key, cause) in refused {
+        let output = check(&format!("[nodes.a]\n{key}"));
+        assert!(output.status.code() == Some(2) && text(&output.stderr).contains(cause), "{}", text(&output.stderr));
+    }
 }
