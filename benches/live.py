@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -127,9 +128,17 @@ def tenants(bench: Bench) -> None:
         with bench.node(bench.memif_port(), [ECHO] * count):
             return bench.loop(bench.memif("client", ",rsize=11"), 1024, count)
 
-    one, many = bench.in_turns(lambda: rate(1), lambda: rate(1024))
-    heading("Tenants, evenly interleaved over memif, in Mpps:", "1", "1,024", "Ratio")
-    row([f"{one:.2f}", f"{many:.2f}", f"{many / one:.2f}"])
+    def replayed(count: int) -> float:
+        each = "".join(f"[tenants.t{number}]\n{ECHO}\n" for number in range(count))
+        (bench.folder / "replay.toml").write_text(f'{each}[[traffic]]\npackets = {2**22 // count}\nrate = "100Mbit/s"')
+        command = ["taskset", "-c", str(bench.cpu), str(bench.fairlane), "serve", "replay.toml", "--json", "-"]
+        report = json.loads(subprocess.check_output(command, cwd=bench.folder, stderr=subprocess.DEVNULL))
+        return float(1e3 * report["offered"]["packets"] / report["duration_ns"])
+
+    heading("Tenants, evenly interleaved, in Mpps:", "Port", "1", "1,024", "Ratio")
+    for label, case in [("memif", rate), ("Replay", replayed)]:
+        one, many = bench.in_turns(partial(case, 1), partial(case, 1024))
+        row([label, f"{one:.2f}", f"{many:.2f}", f"{many / one:.2f}"])
 
 
 def flood(bench: Bench) -> None:
@@ -221,7 +230,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fairlane", type=Path)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all but soak")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--soak-seconds", type=int, default=600)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

@@ -29,7 +29,7 @@ pub use events::{Faults, Violation};
 pub use handlers::Handler;
 pub use job::Job;
 pub use ledger::{Ledger, Resource, Stall, Standing, Tally};
-pub use memory::{MemoryImage, node_memory, write_params};
+pub use memory::{CACHED_TENANTS, MemoryImage, node_memory, write_params};
 pub use nic::{Nic, Outputs};
 pub use report::sources;
 pub use run::{HOST_BASE, Run, Task, Ticket};

@@ -13,7 +13,7 @@ use crate::{Admitted, Plan};
 
 const CHUNK_BYTES: usize = 1 << 16;
 /// The state of this many tenants stays in the host's caches.
-pub(crate) const CACHED_TENANTS: usize = 64;
+pub const CACHED_TENANTS: usize = 64;
 /// Huge pages are resident whole, however little of them is used.
 const MAX_HUGE_BYTES: usize = 16 << 20;
 

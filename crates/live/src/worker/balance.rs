@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use fairlane_nic::Plan;
 
 /// Factors count this many bits of a fraction.
-pub(super) const FACTOR_BITS: u32 = 8;
+const FACTOR_BITS: u32 = 8;
 const PERIOD_NS: u64 = 1_000_000;
 /// So that a tenant keeps a little of every worker, and its flows there still move.
 const MAX_FACTOR: f64 = 64.0;

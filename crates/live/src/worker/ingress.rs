@@ -1,8 +1,10 @@
 //! A batch's way from a port to its tenants: each frame is run where it lies, copied to its tenant's queue, or dropped.
 
 use std::ops::Range;
+use std::rc::Rc;
 
-use fairlane_nic::footprint;
+use fairlane_kernel::{Memory, prefetch};
+use fairlane_nic::{CACHED_TENANTS, footprint};
 use fairlane_traffic::ecn;
 
 use super::run::Job;
@@ -11,8 +13,10 @@ use super::{Order, Worker};
 use crate::clock::Clock;
 use crate::port::Frame;
 
-/// A replay holds a tenant's packets back from this much on, so that its queue stays in the host's cache.
-pub(super) const PAUSE_BYTES: u64 = 16 << 10;
+/// A replay holds a tenant's packets back from this much on, so that all queues stay in the host's cache.
+pub(super) fn pause_bytes(tenants: usize) -> u64 {
+    if tenants > CACHED_TENANTS { 1 << 10 } else { 16 << 10 }
+}
 
 /// Frames of one tenant that lie together in the batch.
 pub(super) struct Stretch {
@@ -68,6 +72,13 @@ impl<C: Clock> Worker<C> {
             if !batch.is_classified {
                 batch.frames[index].class = self.classifier.classify(batch.frame(index), size);
             }
+            if self.tenants.len() > CACHED_TENANTS {
+                batch.frames[index]
+                    .class
+                    .tenant
+                    .iter()
+                    .for_each(|&tenant| self.tenants[usize::from(tenant)].prefetch());
+            }
             counts.received.add(size);
             counts.malformed += u64::from(batch.frames[index].class.is_malformed);
         }
@@ -96,6 +107,8 @@ impl<C: Clock> Worker<C> {
             let is_left = is_all_left || self.order == Order::Fair && self.may_run_at_once(tenant);
             if !is_left {
                 self.enqueue(tenant, frames.clone(), arrival);
+            } else if self.tenants.len() > CACHED_TENANTS {
+                prefetch(Rc::as_ptr(&self.tenants[tenant].guest.image.memory), size_of::<Memory>());
             }
             self.stretches.push(Stretch { tenant, frames, weight, is_left });
         }

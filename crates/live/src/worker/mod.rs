@@ -1,6 +1,7 @@
 //! A worker: one thread that receives, schedules, runs and sends, and shares nothing with the others but counters.
 
 mod balance;
+mod bucket;
 mod calls;
 mod counts;
 mod egress;
@@ -37,9 +38,10 @@ pub(crate) use switch::Equipment;
 pub(crate) use tap::{Tap, Tapped};
 pub(crate) use tenant::Details;
 
+use self::bucket::Bucket;
 use self::run::{Core, Run};
 use self::tenant::{Code, Guest, Tenant};
-use self::turn::{Bucket, LONG_BURST_NS, Turn};
+use self::turn::Turn;
 use crate::clock::Clock;
 use crate::port::{BATCH_FRAMES, Batch, Frame};
 
@@ -50,6 +52,8 @@ const PACKET_TURN_NS: u64 = 1_000_000;
 /// While a port is backed up, receiving gets so many times what queued tenants do beyond their promises. Only once a
 /// flood's frames are out of the ring can those behind them be served.
 const RECEIVE_PRIORITY: i64 = 15;
+/// While every tenant has work, a batch is followed by so many times as long without one.
+const UNNEEDED_BATCHES_APART: u64 = 7;
 /// How often commands and cold queues are looked at.
 const CHORES_NS: u64 = 8_000;
 /// For how long a port that takes nothing is tried again without a pause.
@@ -99,7 +103,8 @@ pub(crate) struct Worker<C> {
     received: u64,
     /// The queues that are yet to be asked, before none is known to be backed up.
     pressure: usize,
-    host_bucket: Bucket<LONG_BURST_NS>,
+    next_unneeded_batch: u64,
+    host_bucket: Bucket,
     last_sent: u64,
 
     order: Order,
@@ -154,6 +159,7 @@ impl<C: Clock> Worker<C> {
             stretches: Vec::with_capacity(BATCH_FRAMES),
             received: 0,
             pressure: 0,
+            next_unneeded_batch: 0,
             host_bucket: Bucket::default(),
             last_sent: 0,
             order: Order::Fair,
@@ -194,7 +200,9 @@ impl<C: Clock> Worker<C> {
             self.chores();
         }
         let started = self.core.now;
+        // If every tenant has work, the ring holds nothing that anybody is waiting for.
         let is_receiving = matches!(self.phase, Phase::Serving | Phase::Sweeping(_))
+            && (self.waiting < self.tenants.len() || started >= self.next_unneeded_batch)
             && !(self.is_replay && self.order == Order::Arrival && self.waiting > 0);
         let received = if is_receiving { self.receive() } else { 0 };
         self.pressure = if received == BATCH_FRAMES { self.poll.hot_queues() } else { self.pressure.saturating_sub(1) };
@@ -202,7 +210,9 @@ impl<C: Clock> Worker<C> {
         if self.waiting > 0 {
             let (most, between) = (RECEIVE_PRIORITY * self.turn_ns.cast_signed(), self.core.now);
             self.credit = (self.credit + (between - started).cast_signed()).min(most);
-            // If every tenant has work, the ring holds nothing that anybody is waiting for.
+            if is_receiving {
+                self.next_unneeded_batch = between + UNNEEDED_BATCHES_APART * (between - started);
+            }
             let is_lending = self.pressure == 0 || self.credit > 0 || self.waiting == self.tenants.len();
             self.serve_queues(is_lending);
             self.flush();

@@ -5,17 +5,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fairlane_kernel::layout::{RETURN_ADDRESS, SCRATCHPADS};
-use fairlane_kernel::{Kernel, Memory, Program};
+use fairlane_kernel::{Kernel, Memory, Program, prefetch};
 use fairlane_nic::{Faults, Handler, Ledger, Log, Tally, Task};
 use fairlane_report::Histogram;
 use fairlane_scenario::SendFrom;
 use fairlane_shm::EventWriter;
 
 use super::Forward;
+use super::bucket::{Bucket, Pass};
 use super::frames::FrameQueue;
 use super::messages::Messages;
 use super::run::Run;
-use super::turn::{Bucket, LEAST_FUEL, LONG_BURST_NS, SHORT_BURST_NS};
+use super::turn::LEAST_FUEL;
 use crate::generation::{Generation, Resident};
 
 #[derive(Clone, Copy)]
@@ -137,7 +138,7 @@ pub(super) struct Rare {
 pub(super) struct Guest {
     /// Until then, its packets are dropped.
     pub(super) closed_until: u64,
-    pub(super) bucket: Bucket<SHORT_BURST_NS>,
+    pub(super) pass: Pass,
     /// What it has been billed outside its turns, since its last.
     pub(super) owed_ns: u64,
     /// The cycles that it runs between looks at the clock.
@@ -188,8 +189,8 @@ pub(super) struct Tenant {
     /// Since when it has had work waiting.
     pub(super) queued_since: Option<std::num::NonZeroU64>,
     pub(super) guest: Guest,
-    /// As the guest's, for the turns that it has from its queue, and with no regard to other workers.
-    pub(super) queued_bucket: Bucket<LONG_BURST_NS>,
+    /// Whether the turns that it has from its queue keep within its promise, on this worker.
+    pub(super) bucket: Bucket,
     pub(super) held_bytes: u64,
     pub(super) buffer_bytes: u64,
     pub(super) ecn_threshold: u64,
@@ -216,7 +217,7 @@ impl Tenant {
         let messages = image.messages(generation.workers);
         let guest = Guest {
             closed_until: 0,
-            bucket: Bucket::default(),
+            pass: Pass::default(),
             owed_ns: 0,
             fuel: LEAST_FUEL,
             faults_in_a_row: 0,
@@ -228,16 +229,16 @@ impl Tenant {
             terms: Terms::new(generation, index),
             parked: None,
             image,
-            distributions: [(); 2].map(|()| Ledger::node_histogram()),
+            distributions: [(); 2].map(|()| Ledger::node_histogram(generation.residents.len())),
             tally: Tally::default(),
             rare: Box::new(rare),
         };
-        let (queued_bucket, held_bytes, buffer_bytes, ecn_threshold, is_waiting, is_paused, queue) = Default::default();
+        let (bucket, held_bytes, buffer_bytes, ecn_threshold, is_waiting, is_paused, queue) = Default::default();
         let mut tenant = Self {
             messages,
             queued_since: None,
             guest,
-            queued_bucket,
+            bucket,
             held_bytes,
             buffer_bytes,
             ecn_threshold,
@@ -252,8 +253,8 @@ impl Tenant {
     fn agree(&mut self, generation: &Generation, index: usize) {
         let (admitted, guest) = (&generation.admission.plan.tenants[index], &mut self.guest);
         (guest.terms, guest.rare.forwards) = (Terms::new(generation, index), generation.forwards(index));
-        guest.bucket.promise(admitted.promised);
-        self.queued_bucket.promise(admitted.promised);
+        guest.pass.promise(admitted.promised);
+        self.bucket.promise(admitted.promised);
         self.buffer_bytes = admitted.buffer_bytes;
         self.ecn_threshold = generation.admission.scenario.tenants[index].ecn_threshold.unwrap_or(u64::MAX);
     }
@@ -284,6 +285,12 @@ impl Tenant {
             }
             (self.guest.image, self.guest.has_next) = (image, false);
         }
+    }
+
+    /// Asks the cache for what every packet touches.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch(self, std::mem::offset_of!(Self, guest.tally.dma_bytes));
     }
 
     /// The order of its next job, if it has one.

@@ -225,6 +225,15 @@ fn a_flood_of_dear_packets_leaves_half_of_the_worker() {
 }
 
 #[test]
+fn wanting_only_a_little_more_than_half_gains_nothing() {
+    for (cycles, gap_ns) in [(500, 1_000), (6_000, 11_000)] {
+        let tenants = spinner("a", cycles, "") + &spinner("b", 15_000, "");
+        let seen = run(&tenants, (1, None), &[flows(0, &[0], gap_ns), flows(1, &[0], 5_000)], 20);
+        assert_near(seen.iter().map(|seen| seen.core_ns as f64 / (20 * MS) as f64), &[0.5, 0.5], 0.02);
+    }
+}
+
+#[test]
 fn a_tenant_that_wants_less_loses_nothing_to_a_flood_and_hardly_waits() {
     let tenants = echo("a", "") + &spinner("b", 500_000, "");
     let seen = run(&tenants, (1, None), &[flows(0, &[0], 5_000), flows(1, &[0], FRAME_NS * 10 / 8)], 20);

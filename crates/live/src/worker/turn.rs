@@ -1,6 +1,7 @@
 //! Turns: stretches of a worker's time that are one tenant's, and billed to it by the clock.
 //!
-//! A tenant with nothing queued has its turn as its packets arrive, for as long as its [`Bucket`] says that it keeps
+//! A tenant with nothing queued has its turn as its packets arrive, for as long as its [`Pass`](super::bucket::Pass)
+//! says that it keeps
 //! within its promise. Beyond that its packets are queued, and the scheduler gives out the turns.
 
 use std::num::NonZeroU64;
@@ -8,8 +9,8 @@ use std::sync::atomic::Ordering;
 
 use fairlane_nic::{Handler, Violation, footprint};
 
-use super::balance::FACTOR_BITS;
-use super::ingress::PAUSE_BYTES;
+use super::bucket::MAX_DEBT_NS;
+use super::ingress::pause_bytes;
 use super::messages::Progress;
 use super::run::{Core, Job};
 use super::tenant::{Guest, Tenant};
@@ -21,41 +22,6 @@ pub(super) const LEAST_FUEL: u16 = 64;
 /// Any cycle can turn out to be a cache miss, so only a node's only tenant is trusted with many.
 pub(super) const MOST_FUEL: u16 = 512;
 pub(super) const LONE_FUEL: u16 = 8192;
-/// The work that a bucket holds: for running packets as they arrive, and for what outlasts the receiving of a batch.
-pub(super) const SHORT_BURST_NS: u64 = 16_000;
-pub(super) const LONG_BURST_NS: u64 = 256_000;
-/// The most that it remembers beyond that.
-const MAX_DEBT_NS: u64 = 1_000_000;
-/// A tenant that uses just its promise is not queued for the noise in that.
-const SLACK: f64 = 1.0 / 32.0;
-
-/// Whether use has kept within a part of the worker.
-#[derive(Default)]
-pub(super) struct Bucket<const BURST_NS: u64> {
-    /// When its use so far is paid for.
-    paid_at: u64,
-    /// The time that pays for a nanosecond of use.
-    factor: u64,
-}
-
-impl<const BURST_NS: u64> Bucket<BURST_NS> {
-    pub(super) fn promise(&mut self, part: f64) {
-        let allowed = part + SLACK * part.min(1.0 - part);
-        self.factor = if part < 1.0 { (f64::from(1 << FACTOR_BITS) / allowed.max(1e-6)) as u64 } else { 0 };
-    }
-
-    #[inline(always)]
-    pub(super) fn is_open(&self, now: u64) -> bool {
-        self.paid_at <= now
-    }
-
-    #[inline(always)]
-    pub(super) fn charge(&mut self, used_ns: u64, now: u64) {
-        let price = |used_ns: u64| (used_ns * self.factor) >> FACTOR_BITS;
-        let paid_at = self.paid_at.max(now.saturating_sub(price(BURST_NS))) + price(used_ns.min(MAX_DEBT_NS));
-        self.paid_at = paid_at.min(now + price(MAX_DEBT_NS));
-    }
-}
 
 /// The turn that is under way.
 #[derive(Default)]
@@ -157,7 +123,7 @@ impl<C: Clock> Worker<C> {
     #[inline(always)]
     pub(super) fn may_run_at_once(&self, index: usize) -> bool {
         let (tenant, now) = (&self.tenants[index], self.core.now);
-        let is_in_order = if self.order == Order::Fair { tenant.guest.bucket.is_open(now) } else { self.waiting == 0 };
+        let is_in_order = if self.order == Order::Fair { tenant.guest.pass.is_valid(now) } else { self.waiting == 0 };
         is_in_order && tenant.queued_since.is_none() && tenant.messages.is_none() && tenant.guest.closed_until <= now
     }
 
@@ -166,7 +132,7 @@ impl<C: Clock> Worker<C> {
     pub(super) fn serve_queues(&mut self, is_lending: bool) -> bool {
         let (deadline, mut has_served) = (self.core.now + self.turn_ns, false);
         while let Some(index) = self.shares.pick(None, self.core.now) {
-            if !is_lending && !self.tenants[index].queued_bucket.is_open(self.core.now) {
+            if !is_lending && !self.tenants[index].bucket.is_open(self.core.now) {
                 break;
             }
             let (started, owed_ns) = (self.core.now, self.tenants[index].guest.owed_ns);
@@ -178,7 +144,7 @@ impl<C: Clock> Worker<C> {
             self.run_queued(index, deadline, &mut released);
             let charges = self.end_turn(index, &released);
             self.released = released;
-            self.tenants[index].queued_bucket.charge(self.core.now - started + owed_ns, self.core.now);
+            self.tenants[index].bucket.charge(self.core.now - started + owed_ns, self.core.now);
             self.shares.finish(turns, charges, self.core.now);
             self.reconsider(index);
             has_served = true;
@@ -230,7 +196,7 @@ impl<C: Clock> Worker<C> {
             check_total(core, guest);
         }
         let charges = if self.scales.is_empty() { [used_ns; 2] } else { self.balance(index, used_ns) };
-        self.tenants[index].guest.bucket.charge(if self.waiting == 0 { used_ns } else { charges[0] }, now);
+        self.tenants[index].guest.pass.charge(if self.waiting == 0 { used_ns } else { charges[0] }, now);
         charges
     }
 
@@ -276,7 +242,8 @@ impl<C: Clock> Worker<C> {
             }
             _ => {}
         }
-        let most_bytes = tenant.buffer_bytes.min(PAUSE_BYTES) / if tenant.is_paused { 2 } else { 1 };
+        let most_bytes = tenant.buffer_bytes.min(pause_bytes(self.core.generation.residents.len()))
+            / if tenant.is_paused { 2 } else { 1 };
         if self.is_replay && tenant.is_paused != (tenant.held_bytes >= most_bytes) {
             tenant.is_paused = !tenant.is_paused;
             self.core.egress.port(0).queues.iter_mut().for_each(|queue| queue.pause(index, tenant.is_paused));

@@ -49,9 +49,10 @@ impl Ledger {
         Self::with(scenario, plan, Clock::new(Hertz(1_000_000_000)), DIGITS, (period, window, max_windows))
     }
 
-    /// An empty histogram like those of a node's ledger.
-    pub fn node_histogram() -> Histogram {
-        Histogram::new(DIGITS)
+    /// An empty histogram for a worker, which is the coarser if the buckets of so many `tenants` would not stay in its
+    /// cache.
+    pub fn node_histogram(tenants: usize) -> Histogram {
+        Histogram::new(if tenants <= 128 { DIGITS } else { 1 })
     }
 
     /// Closes the period before `now`, if that is still open.
