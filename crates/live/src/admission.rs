@@ -92,6 +92,10 @@ fn plan(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Plan> {
     let names_host = scenario.tenants.iter().any(|tenant| tenant.forward_to.0.iter().any(|name| name == HOST));
     let cases = [
         (
+            !is_live && scenario.sources.is_empty(),
+            "to serve real packets, add a node: the line `[nodes.here]` is enough",
+        ),
+        (
             clash(&scenario.nodes).is_some(),
             "two nodes listen on one address: give them other `ports`, or a machine each",
         ),

@@ -129,7 +129,17 @@ impl Doors {
         let named = |(&token, door): (_, &Door)| Some((door.file.as_ref()?.1.clone(), token));
         let open: HashMap<_, _> = locked(&self.open).iter().filter_map(named).collect();
         let (mut wanted, mut seen) = (Wanted(HashMap::new(), Vec::new()), std::collections::HashSet::new());
+        for (&token, door) in
+            locked(&self.open).iter().filter(|(_, door)| matches!(door.guard.role(), Role::Operator { .. }))
+        {
+            seen.extend(door.file.iter().map(|file| file.1.clone()));
+            wanted.0.insert(token, door.guard.role());
+        }
         for (path, role, place) in sockets(scenario)? {
+            // The control socket stays where it is, wherever the scenario that is applied lies.
+            if matches!(role, Role::Operator { .. }) && !open.is_empty() {
+                continue;
+            }
             let name = identity(&path);
             if !seen.insert(name.clone()) {
                 return Err(Error::new("two sockets have this path").at(place, "").remedy("give each its own"));

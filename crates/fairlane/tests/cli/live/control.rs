@@ -66,6 +66,8 @@ fn memory_outlasts_an_apply_unless_the_kernel_changes() {
     let mut elsewhere = folder.command(&["ctl", "../a.sock", "apply", "../next.toml"]);
     assert!(elsewhere.current_dir(folder.path("cache")).output().unwrap().status.success());
     assert_eq!(client.ask(b"..."), [2, 6, 1]);
+    folder.write("cache/moved.toml", scenario(6).replace("k.c", "../k.c"));
+    assert!(node.ctl(&["apply", "cache/moved.toml"]).contains("0 with a new kernel"));
     counter(&folder, "k.c", 2);
     node.apply(&scenario(6));
     assert_eq!(client.ask(b"..."), [1, 6, 2]);
