@@ -5,7 +5,7 @@ const FACTOR_BITS: u32 = 8;
 const EPOCH: u64 = 1 << 50;
 /// The most use beyond its part that is remembered.
 pub(super) const MAX_DEBT_NS: u64 = 1_000_000;
-/// One that uses just its part is not held to be beyond it, for the noise in that.
+/// A tenant that uses just its promise does not lose its [`Pass`] for the noise in that.
 const SLACK: f64 = 1.0 / 32.0;
 /// The work that a [`Pass`] allows at once. Once it is lost, that lasts for so many times what such a burst takes to
 /// pay for, and for so long at least.
@@ -24,8 +24,7 @@ pub(super) struct Bucket<const BURST_NS: u64 = 256_000> {
 
 impl<const BURST_NS: u64> Bucket<BURST_NS> {
     pub(super) fn promise(&mut self, part: f64) {
-        let allowed = part + SLACK * part.min(1.0 - part);
-        self.factor = if part < 1.0 { (f64::from(1 << FACTOR_BITS) / allowed.max(1e-6)) as u64 } else { 0 };
+        self.factor = if part < 1.0 { (f64::from(1 << FACTOR_BITS) / part.max(1e-6)) as u64 } else { 0 };
     }
 
     #[inline(always)]
@@ -56,7 +55,7 @@ pub(super) struct Pass {
 
 impl Pass {
     pub(super) fn promise(&mut self, part: f64) {
-        self.bucket.promise(part);
+        self.bucket.promise(part + SLACK * part.min(1.0 - part));
     }
 
     #[inline(always)]
