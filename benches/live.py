@@ -157,8 +157,8 @@ def flood(bench: Bench) -> None:
     with bench.node(bench.memif_port(), [ECHO]):
         alone = 1e6 * bench.loop(bench.memif("client"), 768)
     cycles = round(20_000 * 100 * 1e9 / alone / cost_ns(offer(20_000, 0, 10_000)[2][1]))
-    flooder = offer(cycles, 0, 1e9)[1]
-    most = 1e6 * mpps(flooder, flooder["offered"] - flooder["refused"])
+    unbounded = [offer(cycles, 0, 1e9)[1] for _ in range(bench.repeats)]
+    most = 1e6 * median(mpps(flooder, flooder["offered"] - flooder["refused"]) for flooder in unbounded)
     print(f"\n`echo` takes {1e9 / alone:.0f} ns, and `spin` with {cycles:,} cycles 100 times that.")
     print(f"The worker classifies and drops {most / 1e6:.1f} Mpps, or more if the traffic's CPU is the limit.")
 
