@@ -54,6 +54,8 @@ const PACKET_TURN_NS: u64 = 1_000_000;
 const RECEIVE_PRIORITY: i64 = 15;
 /// While every tenant has work, a batch is followed by so many times as long without one.
 const UNNEEDED_BATCHES_APART: u64 = 7;
+/// A batch that seems to take longer was interrupted, and that must not keep the worker from the next.
+const LONGEST_BATCH_NS: u64 = 250_000;
 /// How often commands and cold queues are looked at.
 const CHORES_NS: u64 = 8_000;
 /// For how long a port that takes nothing is tried again without a pause.
@@ -209,9 +211,10 @@ impl<C: Clock> Worker<C> {
         let mut is_busy = self.flush() | (received > 0);
         if self.waiting > 0 {
             let (most, between) = (RECEIVE_PRIORITY * self.turn_ns.cast_signed(), self.core.now);
-            self.credit = (self.credit + (between - started).cast_signed()).min(most);
+            let batch_ns = (between - started).min(LONGEST_BATCH_NS);
+            self.credit = (self.credit + batch_ns.cast_signed()).min(most);
             if is_receiving {
-                self.next_unneeded_batch = between + UNNEEDED_BATCHES_APART * (between - started);
+                self.next_unneeded_batch = between + UNNEEDED_BATCHES_APART * batch_ns;
             }
             let is_lending = self.pressure == 0 || self.credit > 0 || self.waiting == self.tenants.len();
             self.serve_queues(is_lending);
@@ -220,7 +223,7 @@ impl<C: Clock> Worker<C> {
                 self.credit = (self.credit - RECEIVE_PRIORITY * (self.core.now - between).cast_signed()).max(-most);
             }
             // A batch can take far longer than a turn, and promises hold against that too.
-            let until = between + RECEIVE_PRIORITY.cast_unsigned() * (between - started);
+            let until = between + RECEIVE_PRIORITY.cast_unsigned() * batch_ns;
             while self.pressure > 0 && self.order == Order::Fair && self.core.now < until && self.serve_queues(false) {
                 self.flush();
             }
