@@ -17,6 +17,16 @@ install_debian() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
 }
 
+# Takes a program out of a Debian package under target/, since installing that would start a server.
+unpack_debian() {
+    local folder=$PWD/target/debian
+    PATH=$PATH:$folder/usr/bin
+    command -v "$2" >/dev/null && return
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "$1" && dpkg -x "$1"_*.deb . && rm "$1"_*.deb) ||
+        echo "$2 could not be fetched, so its test will skip it" >&2
+}
+
 # Installs Python packages under target/, and puts their programs on the PATH.
 install_python() {
     local folder=$PWD/target/python

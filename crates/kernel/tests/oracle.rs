@@ -182,7 +182,7 @@ impl Generator {
 #[test]
 fn slow_random_programs_give_the_same_registers_memory_faults_and_cycles() {
     let (mut instructions, mut interpreted, mut ends) = (0, 0, Vec::new());
-    for seed in 0..160 {
+    for seed in support::seeds(160) {
         println!("seed {seed}");
         let mut generator =
             Generator { random: Random::seed_from_u64(seed), wildness: [10_000, 40][seed as usize % 2] };

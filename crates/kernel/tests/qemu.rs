@@ -84,7 +84,7 @@ fn slow_random_programs_leave_the_same_registers_and_memory_as_under_qemu() {
     let folder = tempfile::tempdir().unwrap();
     let tool = |name: &str, arguments: &str| run(Command::new(name).args(arguments.split(' ')).current_dir(&folder));
     let sections = format!("-Wl,-Ttext={:#x},-Tdata={:#x}", Region::Code.start(), Region::Handler.start());
-    for seed in 0..4 {
+    for seed in support::seeds(4) {
         std::fs::write(folder.path().join("p.s"), program(&mut Random::seed_from_u64(seed))).unwrap();
         tool(
             "riscv64-unknown-elf-gcc",

@@ -122,3 +122,8 @@ fn compare_under(timing: &Timing, code: &[u8], packets: &[Vec<u8>], budget_cycle
     }
     Coverage { interpreted: jit.program.interpreted_instructions(), ..coverage }
 }
+
+/// So many seeds; or a quarter of them under emulation, which is far slower.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
+    0..if std::env::var_os("FAIRLANE_EMULATED").is_some() { count / 4 } else { count }
+}

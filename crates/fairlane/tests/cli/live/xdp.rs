@@ -19,7 +19,8 @@ fn run(line: &str) {
 impl Far {
     /// Makes both namespaces, and the link between them.
     fn new(options: &str) -> Option<Self> {
-        (is_root() && has("ip") && has("tcpreplay")).then_some(())?;
+        (has("ip") && has("tcpreplay")).then_some(())?;
+        unshare(CloneFlags::CLONE_NEWNET).inspect_err(|_| eprintln!("skipped: it needs root")).ok()?;
         let [far, _near] = [(); 2].map(|()| {
             unshare(CloneFlags::CLONE_NEWNET).unwrap();
             std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1").ok();
