@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use fairlane_scenario::{Error, Result};
+use fairlane_scenario::{Error, Result, in_real_folder};
 use tempfile::TempPath;
 
 pub struct Output {
@@ -21,8 +21,7 @@ pub fn is_standard_output(path: &Path) -> bool {
 
 /// The one name of a file that may not exist yet.
 pub fn identity(path: &Path) -> PathBuf {
-    let in_folder = || Some(fs::canonicalize(Path::new(".").join(path.parent()?)).ok()?.join(path.file_name()?));
-    fs::canonicalize(path).ok().or_else(in_folder).unwrap_or_else(|| path.into())
+    fs::canonicalize(path).unwrap_or_else(|_| in_real_folder(path))
 }
 
 /// Standard output. A reader that has seen enough and gone, as `head` does, is no failure.

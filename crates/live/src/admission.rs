@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fairlane_kernel::Kernel;
 use fairlane_nic::Plan;
-use fairlane_scenario::{Buffers, Error, HOST, Node, Overflow, Port, PortKind, Result, Scenario, Tenant, suggest};
+use fairlane_scenario::{Buffers, Error, HOST, Node, Overflow, Port, PortKind, Result, Scenario, Tenant, UDP, suggest};
 use fairlane_sched::ComputePolicy;
 use fairlane_traffic::Matcher;
 
@@ -117,7 +117,6 @@ fn plan(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Plan> {
 }
 
 fn reaches(node: &Node, tenant: &Tenant) -> bool {
-    const UDP: u8 = 17;
     node.ports.iter().any(|port| {
         let PortKind::Udp { listen } = port.kind else { return true };
         tenant.rules.iter().any(|rule| {

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use fairlane_kernel::layout::SCRATCHPADS;
 use fairlane_kernel::{Memory, Timing};
-use fairlane_nic::{Call, node_memory};
+use fairlane_nic::{Call, Task, node_memory};
 use fairlane_scenario::{Error, HOST, Result};
 use fairlane_shm::HostMemory;
 
@@ -36,7 +35,7 @@ impl Resident {
         })?;
         let (mapping, offset) = host.memory();
         let memory = node_memory(index, tenant, admitted, (Arc::clone(mapping.pages()), offset), before.is_none())?;
-        let home_cluster = index as u32 % device.clusters % SCRATCHPADS as u32;
+        let home_cluster = Task::home_cluster(index, device);
         let (cycles, home_cluster) =
             before.map_or((Arc::default(), home_cluster), |it| (Arc::clone(&it.cycles), it.home_cluster));
         Ok(Self { memory: Arc::new(memory), host, cycles, home_cluster })

@@ -23,7 +23,7 @@ mod shares;
 
 pub use admission::{Admitted, Plan, Share};
 pub use buffers::footprint;
-pub use calls::{Call, Effect, Inner, Locks, Log, Output, Put, Route, Transfer, check_source};
+pub use calls::{Call, Effect, Inner, Locks, Log, Output, Put, Route, Transfer, check_source, write_link_header};
 pub use clock::Clock;
 pub use events::{Faults, Violation};
 pub use handlers::Handler;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use fairlane_kernel::layout::{Region, SCRATCHPADS, TASK_BYTES};
 use fairlane_kernel::{Hart, Sizes};
-use fairlane_scenario::View;
+use fairlane_scenario::{Device, View};
 
 use crate::calls::{Locks, Sent};
 use crate::{Job, Turns};
@@ -82,6 +82,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// The `home_cluster` of the tenant at `index`.
+    pub fn home_cluster(index: usize, device: &Device) -> u32 {
+        index as u32 % device.clusters % SCRATCHPADS as u32
+    }
+
     /// Fills the region.
     #[inline]
     pub fn write(&self, region: &mut [u8; TASK_BYTES]) {

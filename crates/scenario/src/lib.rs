@@ -21,10 +21,10 @@ pub use error::{Error, Place, Result, suggest};
 pub use fields::FilePath;
 pub use node::{HOST, MemifSocket, NO_FUNCTIONS, Node, Port, PortKind, Role};
 pub use policy::{Buffers, FragmentIn, Overflow, Policy, Run};
-pub use rule::{Rule, protocol_name};
+pub use rule::{Rule, TCP, UDP, protocol_name};
 pub use source::{Arrivals, Capture, Generated, Payload, Size, Source, SourceKind, Steering};
 pub use tenant::{Egress, Expect, Group, Handlers, KernelSource, Memories, SendFrom, Tenant, View, Weights};
-pub use text::read_bounded;
+pub use text::{in_real_folder, read_bounded};
 
 use fields::Fields;
 

@@ -10,8 +10,10 @@ use crate::fields::{Field, Fields};
 use crate::tree::{Node, Value};
 use crate::{Error, Place, Result};
 
-const TCP: u8 = 6;
-pub(crate) const UDP: u8 = 17;
+/// A rule's `proto` for TCP.
+pub const TCP: u8 = 6;
+/// And for UDP.
+pub const UDP: u8 = 17;
 const SCTP: u8 = 132;
 const PROTOCOLS: [(&str, u8); 7] =
     [("udp", UDP), ("tcp", TCP), ("sctp", SCTP), ("icmp", 1), ("icmpv6", 58), ("gre", 47), ("esp", 50)];

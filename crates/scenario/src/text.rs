@@ -1,7 +1,7 @@
 //! Reads the files that a scenario names, within a limit.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::units::Bytes;
 
@@ -15,6 +15,12 @@ pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(format!("it is larger than the limit of {}", Bytes(limit_bytes))));
     }
     Ok(bytes)
+}
+
+/// `path`, with its folder under that folder's one name. The file need not exist.
+pub fn in_real_folder(path: &Path) -> PathBuf {
+    let found = || Some(std::fs::canonicalize(Path::new(".").join(path.parent()?)).ok()?.join(path.file_name()?));
+    found().unwrap_or_else(|| path.into())
 }
 
 /// UTF-8, or what a byte-order mark says.

@@ -69,14 +69,14 @@ pub struct Classifier {
 }
 
 impl Classifier {
-    /// For the tenants that are `present`.
-    pub fn new(matcher: Arc<Matcher>, present: Vec<bool>) -> Self {
+    /// For so many `tenants`, all of them present.
+    pub fn new(matcher: Arc<Matcher>, tenants: usize) -> Self {
         let bits = matcher.significant_bits();
         let addresses = u64::from(bits[SRC] as u32) << 32 | u64::from(bits[DST] as u32);
         let ports = u32::from(bits[SRC_PORT] as u16) << 16 | u32::from(bits[DST_PORT] as u16);
         let cache = vec![Entry::default(); 1 << CACHE_BITS].try_into().ok().expect("it has that length");
         let mask = ((bits[MAC] as u64) << 16, addresses, ports);
-        Self { matcher, present, mask, cache, fragments: Fragments::default() }
+        Self { matcher, present: vec![true; tenants], mask, cache, fragments: Fragments::default() }
     }
 
     /// Takes the place of `earlier`, and goes on with the datagrams that that was in the middle of.
@@ -154,7 +154,7 @@ mod tests {
             let text: String =
                 rules.map(|(at, rule)| format!("[tenants.t{at}]\nkernel = 'k'\nmatch = {rule}\n")).collect();
             let tenants = Scenario::parse(&text, "s".as_ref(), &[], Purpose::Sim).unwrap().tenants;
-            let mut classifier = Classifier::new(Arc::new(Matcher::new(&tenants).unwrap()), vec![true; tenants.len()]);
+            let mut classifier = Classifier::new(Arc::new(Matcher::new(&tenants).unwrap()), tenants.len());
             let mut matched = 0;
             for _ in 0..20_000 {
                 let mut address = || ([10, 0, 0, random.random_range(0..8)], random.random_range(0..12)).into();

@@ -6,7 +6,8 @@ use fairlane_scenario::Rule;
 
 use crate::mix;
 
-pub(crate) const ETHERNET_BYTES: usize = 14;
+/// The length of an Ethernet header without tags.
+pub const ETHERNET_BYTES: usize = 14;
 pub(crate) const IPV4: u16 = 0x0800;
 pub(crate) const IPV6: u16 = 0x86dd;
 pub(crate) const VLAN: u16 = 0x8100;

@@ -48,12 +48,11 @@ pub(super) fn refuse(connection: &mut Connection, error: Error) {
 
 pub(super) fn attend(mut connection: Connection, guard: &Guard, service: &Shared) -> io::Result<()> {
     let role = guard.role();
-    let most_bytes = if matches!(role, Role::Operator { .. }) { MAX_OPERATOR_BYTES } else { MAX_TENANT_BYTES };
+    let is_operator = matches!(role, Role::Operator { .. });
+    let most_bytes = if is_operator { MAX_OPERATOR_BYTES } else { MAX_TENANT_BYTES };
     let mut line = Vec::new();
     BufReader::new((&mut connection).take(most_bytes)).read_until(b'\n', &mut line)?;
-    if most_bytes == MAX_TENANT_BYTES
-        && line.iter().filter(|byte| b",[{".contains(byte)).nth(MAX_TENANT_MARKS).is_some()
-    {
+    if !is_operator && line.iter().filter(|byte| b",[{".contains(byte)).nth(MAX_TENANT_MARKS).is_some() {
         refuse(&mut connection, not_a_tenants());
         return Ok(());
     }

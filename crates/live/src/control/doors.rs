@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use fairlane_scenario::{Error, Place, Result, Scenario};
+use fairlane_scenario::{Error, Place, Result, Scenario, in_real_folder};
 use rustix::event::epoll;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{self, SendFlags, SocketFlags, SocketType};
@@ -80,11 +80,6 @@ pub(crate) struct Doors {
 /// The doors that a scenario wants: those that are open, with their roles; and new ones.
 pub(crate) struct Wanted(HashMap<u64, Role>, Vec<(u64, Door)>);
 
-fn identity(path: &Path) -> PathBuf {
-    let in_folder = || Some(std::fs::canonicalize(Path::new(".").join(path.parent()?)).ok()?.join(path.file_name()?));
-    in_folder().unwrap_or_else(|| path.into())
-}
-
 fn sockets(scenario: &Scenario) -> Result<Vec<(PathBuf, Role, &Place)>> {
     let mut all = Vec::new();
     for (index, node) in scenario.nodes.iter().enumerate() {
@@ -140,7 +135,7 @@ impl Doors {
             if matches!(role, Role::Operator { .. }) && !open.is_empty() {
                 continue;
             }
-            let name = identity(&path);
+            let name = in_real_folder(&path);
             if !seen.insert(name.clone()) {
                 return Err(Error::new("two sockets have this path").at(place, "").remedy("give each its own"));
             } else if let Some(&token) = open.get(&name) {

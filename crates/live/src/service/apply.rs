@@ -107,7 +107,7 @@ impl Service {
         let mut equipment: Vec<_> = self.crews.iter().zip(&generations).map(equip).collect();
 
         self.crews.iter().zip(&generations).for_each(|(crew, generation)| update_params(&crew.generation, generation));
-        self.collect(|node, _| Command::Switch(equipment[node].pop().expect("each worker has its own")))?;
+        self.collect(|node| Command::Switch(equipment[node].pop().expect("each worker has its own")))?;
         self.doors.commit(doors);
         self.books.follow(admission, &generations[0].previous);
         self.admission = admission.clone();
@@ -123,7 +123,7 @@ impl Service {
             news.into_iter().for_each(|news| crew.hear(news));
         }
         // An answer shows that every worker has its ports, and has let go of what is no more.
-        self.collect(|_, _| Command::Collect)?;
+        self.collect(|_| Command::Collect)?;
         Ok(changes)
     }
 }

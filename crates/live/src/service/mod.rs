@@ -66,7 +66,7 @@ impl Shared {
             };
             if wait.is_zero() {
                 let begun = Instant::now();
-                service.collect(|_, _| Command::Collect)?;
+                service.collect(|_| Command::Collect)?;
                 service.latest = Some((Arc::new(service.report()), begun..Instant::now()));
             }
             drop(service);
@@ -144,12 +144,14 @@ impl Service {
             opened.news.drain(..).for_each(|news| service.hear(node, news));
         }
         // An answer shows that every worker has its ports.
-        service.collect(|_, _| Command::Collect)?;
+        service.collect(|_| Command::Collect)?;
         Ok(Arc::new(Shared { service: Mutex::new(service), changed: Mutex::default() }))
     }
 
     pub(crate) fn hear(&mut self, node: usize, news: News) {
-        self.crews.get_mut(node).into_iter().zip([news]).for_each(|(crew, news)| crew.hear(news));
+        if let Some(crew) = self.crews.get_mut(node) {
+            crew.hear(news);
+        }
     }
 
     /// Takes in what the workers have counted.
@@ -159,16 +161,16 @@ impl Service {
         }
         self.books.enter(self.clock.now().saturating_sub(SETTLE_NS));
         if self.books.has_faults && self.collected_at.elapsed() >= FAULTS_GAP {
-            self.collect(|_, _| Command::Collect)?;
+            self.collect(|_| Command::Collect)?;
         }
         Ok(())
     }
 
-    /// Gives each worker, by its node and number, a command that it answers.
-    fn collect(&mut self, mut command: impl FnMut(usize, usize) -> Command) -> Result<()> {
+    /// Gives each worker, by its node, a command that it answers.
+    fn collect(&mut self, mut command: impl FnMut(usize) -> Command) -> Result<()> {
         self.check_running()?;
         for (node, crew) in self.crews.iter().enumerate() {
-            crew.workers.iter().enumerate().for_each(|(number, worker)| worker.send(command(node, number)));
+            crew.workers.iter().for_each(|worker| worker.send(command(node)));
         }
         let mut answers = Vec::new();
         for crew in &mut self.crews {
@@ -222,17 +224,15 @@ impl Service {
 
     /// Ends the workers.
     pub(crate) fn finish(&mut self) -> Result<(Report, Vec<MemoryImage>)> {
-        self.collect(|_, _| Command::Exit)?;
+        self.collect(|_| Command::Exit)?;
         let (scenario, mut images) = (&self.admission.scenario, Vec::new());
         for (node, crew) in self.crews.iter().enumerate() {
             let tenants = scenario.tenants.iter().zip(&self.admission.plan.tenants).zip(&crew.generation.residents);
             for mut image in tenants.flat_map(|((tenant, admitted), it)| MemoryImage::all(tenant, admitted, &it.memory))
             {
-                scenario
-                    .nodes
-                    .get(node)
-                    .into_iter()
-                    .for_each(|node| image.file.path = on_node(&image.file.path, scenario, node));
+                if let Some(node) = scenario.nodes.get(node) {
+                    image.file.path = on_node(&image.file.path, scenario, node);
+                }
                 images.push(image);
             }
         }

@@ -1,6 +1,6 @@
 //! Kernel calls on a node. Each is carried out at once, or in pieces between which its run can be parked.
 
-use fairlane_nic::{Call, Effect, HOST_BASE, Inner, Output, Put, Route, Violation, check_source};
+use fairlane_nic::{Call, Effect, HOST_BASE, Inner, Output, Put, Route, Violation, check_source, write_link_header};
 use fairlane_scenario::{SendFrom, View};
 use fairlane_shm::EventKind;
 use fairlane_traffic::{Headers, datagram, is_plain_reply, plain_addresses, pspin};
@@ -18,7 +18,6 @@ const CALL_CYCLES: u64 = 4;
 const CALL_FUEL: u64 = 32;
 const BYTES_PER_CYCLE: u64 = 64;
 const BYTES_PER_FUEL: u64 = 4;
-const ETHERNET_BYTES: usize = 14;
 /// A wire pads a shorter frame with zeros.
 const LEAST_FRAME_BYTES: usize = 60;
 
@@ -167,7 +166,8 @@ impl<C: Clock> Core<C> {
         let outlet = outlet_of(forward.map_or(Forward::Port(port), |at| guest.rare.forwards[at as usize]), port);
         let Some(room) = self.room(guest, outlet) else { return Ok(false) };
         let space = self.egress.space(outlet, room);
-        let link_bytes = if view == View::Ethernet { 0 } else { link_header(job, forward.is_none(), space) };
+        let link_bytes =
+            if view == View::Ethernet { 0 } else { write_link_header(job.split(View::Ip).0, forward.is_none(), space) };
         let packet = &mut space[link_bytes..][..bytes];
         self.run.hart.read(address, packet).expect("the call was checked");
         if view == View::Pspin {
@@ -187,7 +187,7 @@ impl<C: Clock> Core<C> {
         let outlet = outlet_of(Forward::Port(port), port);
         let Some(room) = self.room(guest, outlet) else { return put };
         let space = self.egress.space(outlet, room);
-        let link_bytes = link_header(job, true, space);
+        let link_bytes = write_link_header(job.split(View::Ip).0, true, space);
         self.scratch.clear();
         self.scratch.extend_from_slice(&space[..link_bytes]);
         put.next_frame(&self.run.hart, &mut self.scratch);
@@ -204,26 +204,6 @@ impl<C: Clock> Core<C> {
         guest.tally.unsent += u64::from(room == Room::Nowhere);
         self.copied(len);
     }
-}
-
-/// Starts `frame` with the link header of the job's packet, and gives its length.
-#[inline(always)]
-fn link_header(job: &Job, is_reversed: bool, frame: &mut [u8]) -> usize {
-    let header = job.split(View::Ip).0;
-    let Some((addresses, rest)) = header.split_first_chunk::<12>().filter(|(_, rest)| rest.len() >= 2) else {
-        frame[..ETHERNET_BYTES].fill(0);
-        frame[..header.len()].copy_from_slice(header);
-        frame[..12].rotate_left(if is_reversed { 6 } else { 0 });
-        return ETHERNET_BYTES;
-    };
-    let (to, from) = if is_reversed { (&addresses[6..], &addresses[..6]) } else { addresses.split_at(6) };
-    frame[..6].copy_from_slice(to);
-    frame[6..12].copy_from_slice(from);
-    match rest {
-        &[high, low] => frame[12..ETHERNET_BYTES].copy_from_slice(&[high, low]),
-        tags => frame[12..header.len()].copy_from_slice(tags),
-    }
-    header.len()
 }
 
 /// Whether the tenant may send `frame`, of which the node wrote `link_bytes`.

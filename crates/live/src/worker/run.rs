@@ -1,6 +1,5 @@
 //! Runs one handler on one packet. A run that outlasts its tenant's turn is *parked*, and goes on in the next.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use fairlane_kernel::layout::SCRATCHPADS;
@@ -212,7 +211,7 @@ impl<C: Clock> Core<C> {
 
     /// Tells the node and the tenant's process of a fault at `pc`.
     pub(super) fn record(&mut self, guest: &mut Guest, violation: &Violation, pc: u32) {
-        let (code, all) = (Rc::clone(&guest.image.code), &mut guest.rare.details.faults);
+        let (code, all) = (&guest.image.code, &mut guest.rare.details.faults);
         if all.last().is_none_or(|(kernel, _)| !Arc::ptr_eq(kernel, &code.kernel)) {
             all.push((Arc::clone(&code.kernel), Faults::default()));
         }

@@ -64,7 +64,7 @@ impl Equipment {
         };
         let shares =
             Shares::new(policy, &promises.collect::<Vec<_>>(), Capacity { cores: 1, slots: 1 }, scenario, plan);
-        let classifier = Classifier::new(Arc::clone(&generation.admission.matcher), vec![true; plan.tenants.len()]);
+        let classifier = Classifier::new(Arc::clone(&generation.admission.matcher), plan.tenants.len());
         Box::new(Self { generation: Arc::clone(generation), programs: programs.collect(), classifier, shares })
     }
 }

@@ -1,8 +1,7 @@
 //! Turns: stretches of a worker's time that are one tenant's, and billed to it by the clock.
 //!
 //! A tenant with nothing queued has its turn as its packets arrive, for as long as its [`Pass`](super::bucket::Pass)
-//! says that it keeps
-//! within its promise. Beyond that its packets are queued, and the scheduler gives out the turns.
+//! says that it keeps within its promise. Beyond that its packets are queued, and the scheduler gives out the turns.
 
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering;
@@ -242,9 +241,12 @@ impl<C: Clock> Worker<C> {
             }
             _ => {}
         }
+        if !self.is_replay {
+            return;
+        }
         let most_bytes = tenant.buffer_bytes.min(pause_bytes(self.core.generation.residents.len()))
             / if tenant.is_paused { 2 } else { 1 };
-        if self.is_replay && tenant.is_paused != (tenant.held_bytes >= most_bytes) {
+        if tenant.is_paused != (tenant.held_bytes >= most_bytes) {
             tenant.is_paused = !tenant.is_paused;
             self.core.egress.port(0).queues.iter_mut().for_each(|queue| queue.pause(index, tenant.is_paused));
         }

@@ -12,7 +12,7 @@ use fairlane_report::EventKind;
 pub use locks::Locks;
 pub use print::Log;
 pub(crate) use send::Sent;
-pub use send::{Output, Put, check_source};
+pub use send::{Output, Put, check_source, write_link_header};
 pub use transfer::{Route, Transfer};
 
 use crate::run::HOST_BASE;

@@ -3,7 +3,7 @@
 use fairlane_kernel::Hart;
 use fairlane_kernel::layout::Region;
 use fairlane_scenario::{SendFrom, View};
-use fairlane_traffic::{Flow, Headers, Matcher, pspin};
+use fairlane_traffic::{ETHERNET_BYTES, Flow, Headers, Matcher, pspin};
 
 use super::{Effect, Route, out_of_range};
 use crate::{Nic, Run, Violation};
@@ -88,6 +88,25 @@ pub fn check_source(
     } else {
         Err(Violation::Spoofed(sent))
     }
+}
+
+/// Starts `frame` with a packet's link `header`, padded to a whole one, and gives its length.
+#[inline(always)]
+pub fn write_link_header(header: &[u8], is_reversed: bool, frame: &mut [u8]) -> usize {
+    let Some((addresses, rest)) = header.split_first_chunk::<12>().filter(|(_, rest)| rest.len() >= 2) else {
+        frame[..ETHERNET_BYTES].fill(0);
+        frame[..header.len()].copy_from_slice(header);
+        frame[..12].rotate_left(if is_reversed { 6 } else { 0 });
+        return ETHERNET_BYTES;
+    };
+    let (to, from) = if is_reversed { (&addresses[6..], &addresses[..6]) } else { addresses.split_at(6) };
+    frame[..6].copy_from_slice(to);
+    frame[6..12].copy_from_slice(from);
+    match rest {
+        &[high, low] => frame[12..ETHERNET_BYTES].copy_from_slice(&[high, low]),
+        tags => frame[12..header.len()].copy_from_slice(tags),
+    }
+    header.len()
 }
 
 /// What a run has sent. A put can be as long as its memory, so its frames are only made as they leave.
@@ -198,9 +217,9 @@ impl Nic<'_> {
 
     /// The packet's link header, reversed for a reply.
     fn link_header(&self, run: &Run, is_reply: bool) -> Vec<u8> {
-        let mut header = self.traffic.link_header(&run.job.packet).to_vec();
-        header.resize(header.len().max(14), 0);
-        header[..12].rotate_left(if is_reply { 6 } else { 0 });
-        header
+        let header = self.traffic.link_header(&run.job.packet);
+        let mut frame = vec![0; header.len().max(ETHERNET_BYTES)];
+        write_link_header(header, is_reply, &mut frame);
+        frame
     }
 }

@@ -31,7 +31,6 @@ pub struct Tally {
     pub drops: Drops,
     pub faulted: u64,
     pub marked: u64,
-    pub pauses: u64,
     pub unsent: u64,
     pub lost_events: u64,
 }
@@ -56,7 +55,7 @@ impl Ledger {
     }
 
     /// Closes the period before `now`, if that is still open.
-    pub fn advance(&mut self, now: u64) {
+    fn advance(&mut self, now: u64) {
         while self.next_boundary <= now {
             self.close(self.next_boundary, false);
         }
@@ -83,7 +82,6 @@ impl Ledger {
             (&mut account.faulted, tally.faulted),
             (&mut account.instructions, tally.instructions),
             (&mut account.marked, tally.marked),
-            (&mut account.pauses, tally.pauses),
             (&mut account.unsent, tally.unsent),
             (&mut account.lost_events, tally.lost_events),
             (&mut account.stall_cycles[Stall::Egress as usize], tally.blocked_ns),

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use fairlane_kernel::layout::{RETURN_ADDRESS, SCRATCHPADS};
+use fairlane_kernel::layout::RETURN_ADDRESS;
 use fairlane_kernel::{Engine, Memory, Program, Sizes, Timing};
 use fairlane_report::{Outcome, PacketLog, PacketRow};
 use fairlane_scenario::{Buffers, Error, Overflow, Result, Scenario, SendFrom, View};
@@ -22,7 +22,7 @@ use crate::ledger::Ledger;
 use crate::messages::{Action, Handled, Messages};
 use crate::profile::Profile;
 use crate::queues::Queues;
-use crate::{Clock, Job, Plan, memory};
+use crate::{Clock, Job, Plan, Task, memory};
 
 /// What a run writes as it goes.
 #[derive(Default)]
@@ -139,7 +139,7 @@ impl<'a> Nic<'a> {
                 sizes: admitted.sizes,
                 entries: admitted.entries.map(|entry| entry.unwrap_or(RETURN_ADDRESS)),
                 program: admitted.program as u32,
-                home_cluster: index as u32 % scenario.device.clusters % SCRATCHPADS as u32,
+                home_cluster: Task::home_cluster(index, &scenario.device),
             });
         }
         let names = scenario.tenants.iter().map(|tenant| tenant.name.as_str());

@@ -12,7 +12,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fairlane_scenario::{Error, Result, Tenant};
+use fairlane_scenario::{Error, Result, TCP, Tenant, UDP};
 use fairlane_shm::Mapping;
 use helper::Helper;
 pub use helper::{XDP_HELPER_COMMAND, run_xdp_helper};
@@ -33,7 +33,7 @@ pub(crate) struct Filter(Mutex<(Vec<u8>, Option<Mapping>)>);
 impl Filter {
     pub(crate) fn set(&self, tenants: &[Tenant]) {
         let mut wanted = vec![0; PORTS];
-        for (proto, bit) in [(6, WANTED_TCP), (17, WANTED_UDP)] {
+        for (proto, bit) in [(TCP, WANTED_TCP), (UDP, WANTED_UDP)] {
             let rules = tenants.iter().flat_map(|tenant| &tenant.rules);
             let ranges = rules.filter(|rule| rule.proto.is_none_or(|its| its == proto)).map(|rule| rule.dst_port);
             let mut ranges: Vec<_> = ranges.map(|range| range.unwrap_or((0, u16::MAX))).collect();

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use fairlane_kernel::prefetch;
 use fairlane_shm::Mapping;
-use fairlane_traffic::{Class, finish_offloaded};
+use fairlane_traffic::{Class, ETHERNET_BYTES, finish_offloaded};
 use rustix::io::Errno;
 use rustix::net::xdp::{self, XdpRingOffset};
 use rustix::net::{self, MMsgHdr, RecvFlags, SendAncillaryBuffer, SendFlags, sockopt};
@@ -24,7 +24,6 @@ pub(super) const UMEM_BYTES: usize = (RX_SLOTS + TX_SLOTS) as usize * CHUNK_BYTE
 /// In a descriptor's options: the frame goes on in the next.
 const CONTINUES: u64 = 1 << 32;
 const NEEDS_WAKEUP: u32 = 1;
-const ETHERNET_BYTES: usize = 14;
 
 struct Ring {
     memory: Mapping,
