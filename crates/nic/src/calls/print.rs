@@ -23,7 +23,7 @@ pub struct Log {
 impl Log {
     /// The log of one among so many `tenants`.
     pub fn new(tenants: usize) -> Self {
-        Self { bytes: Vec::new(), limit_bytes: LOG_BYTES.min(ALL_LOGS_BYTES / tenants), dropped_bytes: 0 }
+        Self { bytes: Vec::new(), limit_bytes: LOG_BYTES.min(ALL_LOGS_BYTES / tenants.max(1)), dropped_bytes: 0 }
     }
 
     /// Adds what was printed `later`, and drops the oldest text to make room.

@@ -56,6 +56,21 @@ fn apply_changes_tenants_under_load_and_an_unchanged_one_loses_nothing() {
 }
 
 #[test]
+fn a_node_can_start_with_no_tenant_and_be_left_with_none() {
+    let (folder, host) = (Folder::new(), Host::new());
+    let empty = host.node(1, "workers = 2");
+    let node = folder.serve(&empty);
+    node.status();
+    node.apply(&(empty.clone() + &tenant("a", "builtin:echo", "")));
+    assert_eq!(host.client(0).ask(b"x"), b"x");
+    node.apply(&empty);
+    host.client(0).send(b"x");
+    let report = node.stop().0;
+    assert_eq!((&report["departed"]["completed"], &report["unmatched"]["packets"]), (&1.into(), &1.into()));
+    assert!(folder.write("s.toml", "").ok(&["serve", "s.toml"]).contains("0 packets offered"));
+}
+
+#[test]
 fn memory_outlasts_an_apply_unless_the_kernel_changes() {
     let (folder, host) = (Folder::new(), Host::new());
     counter(&folder, "k.c", 1);
