@@ -11,13 +11,17 @@ mod arbiter;
 mod bitmap;
 mod cores;
 mod fragment;
+mod limiter;
 mod min_tree;
+mod request_shaper;
 mod shaper;
 mod tokens;
 
 pub use arbiter::{Arbiter, IoPolicy};
 pub use cores::{Capacity, ComputePolicy, CoreScheduler, FAIR_TOLERANCE_CYCLES, Scheduler, Share, Turn};
 pub use fragment::Fragmenter;
+pub use limiter::{Limiter, Tempo, Work};
+pub use request_shaper::{Cap, Floor, RequestShaper, Slack, Terms};
 pub use shaper::{Bounds, Clocks, Pace, Shaper};
 pub use tokens::Tokens;
 
