@@ -117,7 +117,7 @@ fn plan(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Plan> {
         ),
         (any(|tenant| tenant.colours.is_some()), "a node does not partition its cache, so `colours` has no effect"),
         (
-            any(|tenant| tenant.allotments.iter().any(|it| it.min.or(it.max).is_some())),
+            scenario.requesters.iter().flat_map(|tenant| &tenant.allotments).any(|it| it.min.or(it.max).is_some()),
             "a node runs requests in their tenants' own turns, so an accelerator's `min` and `max` have no effect",
         ),
         (

@@ -31,6 +31,8 @@ pub struct Report {
     pub ingresses: Vec<Ingress>,
     pub engines: Vec<Engine>,
     pub cluster: Option<Cluster>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy: Option<Busy>,
     pub sandbox_gaps: Vec<String>,
     pub warnings: Vec<String>,
     pub scenario: serde_json::Value,
@@ -55,6 +57,7 @@ impl Report {
             ingresses: Vec::new(),
             engines: Vec::new(),
             cluster: None,
+            busy: None,
             sandbox_gaps: Vec::new(),
             warnings: Vec::new(),
             scenario: serde_json::json!({ "tenants": { name: self.scenario["tenants"][name] } }),
@@ -99,8 +102,11 @@ pub struct TimelineScale {
     pub window_ns: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Tenant {
+    /// It has only `accelerators`, `events` and `expectations`.
+    #[serde(skip)]
+    pub is_without_kernel: bool,
     pub packets: Packets,
     pub drops: Drops,
     pub ecn_marked: u64,
@@ -195,6 +201,16 @@ pub struct Accelerator {
     pub latency_ns: Summary,
 }
 
+/// The fraction of the time for which each resource on the way of requests was in use.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Busy {
+    pub accelerators: IndexMap<String, f64>,
+    pub from_host: f64,
+    pub to_host: f64,
+    pub from_wire: f64,
+    pub to_wire: f64,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Cache {
     pub colours: u32,
@@ -220,10 +236,11 @@ pub struct Host {
 
 /// Declares an enum whose variants have one name, in JSON and in text.
 macro_rules! named {
-    ($name:ident { $($variant:ident = $text:literal),* $(,)? }) => {
+    ($(#[$of_all:meta])* $name:ident { $($(#[$of_one:meta])* $variant:ident = $text:literal),* $(,)? }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+        $(#[$of_all])*
         pub enum $name {
-            $(#[serde(rename = $text)] $variant),*
+            $($(#[$of_one])* #[serde(rename = $text)] $variant),*
         }
 
         impl $name {
@@ -240,7 +257,8 @@ macro_rules! named {
     };
 }
 
-named!(Bottleneck {
+named!(#[derive(Default)] Bottleneck {
+    #[default]
     None = "none",
     Link = "link",
     Cores = "cores",

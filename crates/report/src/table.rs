@@ -3,8 +3,8 @@
 use std::fmt::{Display, Formatter, Result};
 
 use crate::{
-    Cache, Event, Expectation, Host, Port, PortCounts, ProfileRow, Report, Share, Summary, Tenant, count, duration,
-    printable, rate, size, table,
+    Busy, Cache, Event, Expectation, Host, Port, PortCounts, ProfileRow, Report, Share, Summary, Tenant, count,
+    duration, printable, rate, size, table,
 };
 
 const LOG_LINES: usize = 20;
@@ -25,26 +25,32 @@ fn percentiles(latency: &Summary) -> [String; 2] {
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let is_for_functions = !self.chains.is_empty() || !self.ingresses.is_empty() || self.cluster.is_some();
-        if self.tenants.is_empty() && self.ports.is_empty() && is_for_functions {
-            writeln!(f, "Served for {}.", duration(self.duration_ns))?;
+        let has_kernels = self.tenants.values().any(|tenant| !tenant.is_without_kernel);
+        if !has_kernels && self.ports.is_empty() && (is_for_functions || !self.tenants.is_empty()) {
+            writeln!(f, "{} {}.", self.verb(), duration(self.duration_ns))?;
+            self.write_resources(f)?;
         } else {
             self.write_packets(f)?;
         }
+        self.tenants.iter().try_for_each(|(name, tenant)| details(f, &printable(name), tenant))?;
         crate::chain_table::write(f, self)?;
         self.cluster.iter().try_for_each(|cluster| writeln!(f, "\n{cluster}"))
     }
 }
 
 impl Report {
-    fn write_packets(&self, f: &mut Formatter<'_>) -> Result {
-        let (offered, unmatched) = (count(self.offered.packets), count(self.unmatched.packets));
-        let verb = if self.live {
+    fn verb(&self) -> &'static str {
+        if self.live {
             "Served for"
         } else if self.interrupted {
             "Interrupted after"
         } else {
             "Simulated"
-        };
+        }
+    }
+
+    fn write_packets(&self, f: &mut Formatter<'_>) -> Result {
+        let (verb, offered, unmatched) = (self.verb(), count(self.offered.packets), count(self.unmatched.packets));
         let cores = format!(
             "{} {}{}",
             self.cores,
@@ -71,7 +77,7 @@ impl Report {
             "in flight",
             "<bottleneck",
         ];
-        let rows = self.tenants.iter().map(|(name, tenant)| {
+        let rows = self.tenants.iter().filter(|(_, tenant)| !tenant.is_without_kernel).map(|(name, tenant)| {
             let (latency, packets) = (&tenant.latency_ns, &tenant.packets);
             let mut row = vec![name.clone(), rate(tenant.gbps), rate(tenant.mpps)];
             row.extend(percentiles(latency));
@@ -104,8 +110,7 @@ impl Report {
             f,
             "\nFairness (Jain): cores {:.3}, DMA {:.3}, egress {:.3}.",
             fairness.compute, fairness.dma, fairness.egress
-        )?;
-        self.tenants.iter().try_for_each(|(name, tenant)| details(f, &printable(name), tenant))
+        )
     }
 
     /// A table for each of the caches, the accelerators and the hosts that has been used.
@@ -133,7 +138,17 @@ impl Report {
             (&["<host of", "sent to it", "dropped", "received", "round trip p50", "p99"], hosts),
         ];
         let mut used = tables.into_iter().filter(|(_, rows)| !rows.is_empty());
-        used.try_for_each(|(headings, rows)| writeln!(f, "\n{}", table(headings, rows.into_iter())))
+        used.try_for_each(|(headings, rows)| writeln!(f, "\n{}", table(headings, rows.into_iter())))?;
+        let Some(Busy { accelerators, from_host, to_host, from_wire, to_wire }) = &self.busy else { return Ok(()) };
+        let links = [
+            ("from the host", from_host),
+            ("to the host", to_host),
+            ("from the wire", from_wire),
+            ("to the wire", to_wire),
+        ];
+        let used = accelerators.iter().map(|(name, busy)| (name.as_str(), busy)).chain(links).filter(|it| *it.1 > 0.0);
+        let used = Vec::from_iter(used.map(|(name, &busy)| format!("{} {}", printable(name), percent(busy))));
+        if used.is_empty() { Ok(()) } else { writeln!(f, "\nBusy: {}.", used.join(", ")) }
     }
 }
 

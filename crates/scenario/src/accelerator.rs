@@ -1,16 +1,17 @@
-//! `[accelerators]`, and what each tenant is promised of them.
+//! `[accelerators]`.
 
-use crate::fields::{Field, Fields, choices, out_of_range};
+use std::path::PathBuf;
+
+use crate::fields::{Field, Fields, choices};
 use crate::tenant::Names;
-use crate::tree::{Node, Value};
-use crate::units::{Bytes, Rate, Time};
-use crate::{Error, Place, Result};
+use crate::units::Time;
+use crate::{Curve, Error, Place, Result, text, tree};
 
-const MAX_ACCELERATORS: usize = 64;
-const MAX_POINTS: usize = 1024;
-/// The size of a region of the guest's address space.
-const SIZES: std::ops::RangeInclusive<Bytes> = Bytes(1)..=Bytes(128 << 20);
-const MIN_BITS_PER_SECOND: f64 = 1e6;
+pub(crate) const MAX_ACCELERATORS: usize = 64;
+const MAX_STAGES: usize = 8;
+const PROFILE_KEYS: [&str; 4] = ["kind", "curve", "latency", "ratio"];
+/// Deflate shrinks nothing by more than 1,032 to 1.
+const RATIOS: std::ops::RangeInclusive<f64> = 0.0005..=2000.0;
 
 /// A coprocessor that serves one request at a time.
 #[derive(Debug)]
@@ -21,10 +22,24 @@ pub struct Accelerator {
     pub kind: AcceleratorKind,
     /// How fast.
     pub curve: Curve,
+    /// Whether that is the default, which measures nothing.
+    pub has_default_curve: bool,
     /// What a request takes beyond the time for which it holds the accelerator.
     pub latency: Time,
+    /// Bytes of output for each of input, beside [`AcceleratorKind::added_bytes`].
+    pub ratio: f64,
     /// Among tenants.
     pub sharing: Sharing,
+    pub(crate) profile: Option<PathBuf>,
+}
+
+/// What a request can be sent to: one accelerator, or several that it passes through in turn.
+#[derive(Debug)]
+pub struct Target {
+    /// Its key in `[accelerators]`.
+    pub name: String,
+    /// Those accelerators. None is there twice, and all have one `sharing`.
+    pub stages: Vec<usize>,
 }
 
 /// What an accelerator does.
@@ -37,6 +52,8 @@ pub enum AcceleratorKind {
     AesGcm,
     Sha3_512,
     Regex,
+    DmaRead,
+    DmaWrite,
 }
 
 /// How an accelerator is shared.
@@ -52,7 +69,7 @@ pub enum Sharing {
 
 choices!(AcceleratorKind {
     "deflate" => Deflate, "inflate" => Inflate, "aes-ctr" => AesCtr, "aes-gcm" => AesGcm, "sha3-512" => Sha3_512,
-    "regex" => Regex,
+    "regex" => Regex, "dma-read" => DmaRead, "dma-write" => DmaWrite,
 });
 choices!(Sharing { "shaped" => Shaped, "tokens" => Tokens, "none" => None });
 
@@ -62,7 +79,37 @@ impl AcceleratorKind {
         self.to_json().as_str().unwrap_or_default().into()
     }
 
+    /// Whether it only moves bytes.
+    pub fn is_dma(self) -> bool {
+        matches!(self, Self::DmaRead | Self::DmaWrite)
+    }
+
+    /// Whether its `ratio` depends on the data, and so can be stated.
+    pub fn has_ratio(self) -> bool {
+        matches!(self, Self::Deflate | Self::Inflate)
+    }
+
+    /// The output that does not grow with the input: a tag, a hash or a match.
+    pub fn added_bytes(self) -> u32 {
+        match self {
+            Self::AesGcm => 16,
+            Self::Sha3_512 => 64,
+            Self::Regex => 8,
+            _ => 0,
+        }
+    }
+
+    fn default_ratio(self) -> f64 {
+        match self {
+            Self::Deflate => 0.5,
+            Self::Inflate => 2.0,
+            Self::AesCtr | Self::AesGcm | Self::DmaWrite => 1.0,
+            Self::Sha3_512 | Self::Regex | Self::DmaRead => 0.0,
+        }
+    }
+
     /// These are ours, and measure no device: a fixed cost of some 100 ns, and a rate of the order of a 25 Gbit/s link.
+    /// Moving bytes is faster than any link to the host.
     fn default_curve(self) -> Curve {
         let [small, large] = match self {
             Self::Deflate => [0.25e9, 20e9],
@@ -71,121 +118,100 @@ impl AcceleratorKind {
             Self::AesGcm => [1e9, 40e9],
             Self::Sha3_512 => [0.5e9, 15e9],
             Self::Regex => [0.5e9, 10e9],
+            Self::DmaRead | Self::DmaWrite => [256e9, 4000e9],
         };
         Curve(vec![(16, small), (65_536, large)])
     }
 }
 
-/// Sizes in rising order, each with its bits per second.
-#[derive(Debug)]
-pub struct Curve(Vec<(u32, f64)>);
-
-impl Curve {
-    /// How long a request of `bytes` holds the accelerator. Between two points that time is linear in the size, and
-    /// beyond the ends the rate is the nearest point's.
-    pub fn seconds(&self, bytes: u32) -> f64 {
-        let seconds = |bytes: u32, rate: f64| 8.0 * f64::from(bytes) / rate;
-        let above = self.0.partition_point(|point| point.0 < bytes);
-        match (above.checked_sub(1).map(|below| self.0[below]), self.0.get(above)) {
-            (Some((low, low_rate)), Some(&(high, high_rate))) => {
-                let part = f64::from(bytes - low) / f64::from(high - low);
-                (1.0 - part) * seconds(low, low_rate) + part * seconds(high, high_rate)
-            }
-            _ => seconds(bytes, self.0[above.min(self.0.len() - 1)].1),
-        }
-    }
-
-    /// Its largest size.
-    pub fn largest(&self) -> u32 {
-        self.0[self.0.len() - 1].0
-    }
-}
-
-impl Field for Curve {
-    fn read(node: &Node) -> Result<Self> {
-        const WANTED: &str = "sizes with their rates, as in [[64, \"2Gbit/s\"], [4096, \"20Gbit/s\"]]";
-        let refuse = |node: &Node, cause: &str| Error::new(cause).at(&node.place, "").remedy(format!("write {WANTED}"));
-        let Value::List(items) = &node.value else { return Err(node.expected(WANTED)) };
-        if !(1..=MAX_POINTS).contains(&items.len()) {
-            return Err(refuse(node, &format!("a curve has 1 to {MAX_POINTS} points")));
-        }
-        let mut points = Vec::new();
-        for item in items {
-            let Value::List(pair) = &item.value else { return Err(item.expected(WANTED)) };
-            let [size, rate] = &pair[..] else { return Err(refuse(item, "a point is one size and one rate")) };
-            let bytes = Bytes::read(size)?;
-            if !SIZES.contains(&bytes) {
-                return Err(out_of_range(&size.place, bytes, &SIZES));
-            }
-            let bits_per_second = Rate::read(rate)?.bits_per_second(bytes.0 as u32);
-            if bits_per_second < MIN_BITS_PER_SECOND {
-                return Err(refuse(rate, &format!("a curve's rates start at {}", Rate::Bits(MIN_BITS_PER_SECOND))));
-            } else if points.iter().any(|&(earlier, _)| u64::from(earlier) == bytes.0) {
-                return Err(refuse(size, &format!("the curve has two rates for {bytes}")));
-            }
-            points.push((bytes.0 as u32, bits_per_second));
-        }
-        points.sort_by_key(|point| point.0);
-        Ok(Self(points))
-    }
-
-    fn to_json(&self) -> serde_json::Value {
-        self.0.iter().map(|&(bytes, rate)| serde_json::json!([bytes, Rate::Bits(rate).to_string()])).collect()
-    }
+enum Entry {
+    Accelerator(Accelerator),
+    Stages(String, Vec<String>, Place),
 }
 
 impl Accelerator {
-    pub(crate) fn read_all(fields: &mut Fields) -> Result<Vec<Self>> {
-        fields.named("accelerators", MAX_ACCELERATORS, |name, fields| {
-            fields.declare(&["kind", "curve", "latency", "sharing"])?;
-            let kind: AcceleratorKind = fields.get("kind")?.ok_or_else(|| fields.missing("kind"))?;
-            Ok(Self {
-                name: name.into(),
-                kind,
-                curve: fields.or("curve", kind.default_curve())?,
-                latency: fields.within_or("latency", Time(0)..=Time(1_000_000_000), Time(200_000))?,
-                sharing: fields.or("sharing", Sharing::Shaped)?,
-            })
+    /// The accelerators; and as targets each of those, followed by the entries that have `stages`.
+    pub(crate) fn read_all(fields: &mut Fields) -> Result<(Vec<Self>, Vec<Target>)> {
+        let entries = fields.named("accelerators", MAX_ACCELERATORS, |name, fields| {
+            fields.declare(&[&PROFILE_KEYS[..], &["sharing", "profile", "stages"]].concat())?;
+            let Some(stages) = fields.get("stages")? else {
+                return Self::read_over_profile(name, fields).map(Entry::Accelerator);
+            };
+            fields.refuse_unread("remove it: each of the `stages` has its own")?;
+            Ok(Entry::Stages(name.into(), stages, fields.place("stages").clone()))
+        })?;
+        let (mut accelerators, mut staged) = (Vec::new(), Vec::new());
+        for entry in entries {
+            match entry {
+                Entry::Accelerator(accelerator) => accelerators.push(accelerator),
+                Entry::Stages(name, stages, place) => staged.push((name, stages, place)),
+            }
+        }
+        let alone = |(index, it): (usize, &Self)| Ok(Target { name: it.name.clone(), stages: vec![index] });
+        let staged = staged
+            .into_iter()
+            .map(|(name, stages, place)| Ok(Target { name, stages: find_stages(&stages, &place, &accelerators)? }));
+        let targets = accelerators.iter().enumerate().map(alone).chain(staged).collect::<Result<_>>()?;
+        Ok((accelerators, targets))
+    }
+
+    fn read_over_profile(name: &str, fields: &mut Fields) -> Result<Self> {
+        let Some(file) = fields.file("profile")? else { return Self::read(name, fields) };
+        let text = text::read(&file.path).map_err(|cause| file.unreadable("the profile", cause))?;
+        let mut merged = tree::parse(file.path.display().to_string(), &text)?;
+        let mut profile = Fields::new(&merged, fields.folder)?;
+        profile.declare(&PROFILE_KEYS)?;
+        if !profile.has("curve") {
+            return Err(profile.missing("curve").remedy("write a profile with `fairlane calibrate`"));
+        }
+        let (measured, stated) = (profile.get::<AcceleratorKind>("kind")?, fields.get("kind")?);
+        if let Some((measured, stated)) = measured.zip(stated).filter(|(measured, stated)| measured != stated) {
+            return Err(Error::new(format!("this is a profile of `{}`, not of `{}`", measured.name(), stated.name()))
+                .at(&file.place, "")
+                .remedy("name another profile, or correct `kind`"));
+        }
+        merged.overlay(fields.node);
+        Ok(Self { profile: Some(file.path), ..fields.instead(&merged, |fields| Self::read(name, fields))? })
+    }
+
+    fn read(name: &str, fields: &mut Fields) -> Result<Self> {
+        fields.ignore("profile");
+        let kind: AcceleratorKind = fields.get("kind")?.ok_or_else(|| fields.missing("kind"))?;
+        let ratio = if kind.has_ratio() {
+            fields.within_or("ratio", RATIOS, kind.default_ratio())?
+        } else {
+            fields
+                .refuse_any(&["ratio"], "remove it: only `deflate` and `inflate` have one that depends on the data")?;
+            kind.default_ratio()
+        };
+        let curve = fields.or("curve", kind.default_curve())?;
+        Ok(Self {
+            name: name.into(),
+            kind,
+            has_default_curve: curve.0 == kind.default_curve().0,
+            curve,
+            latency: fields.within_or("latency", Time(0)..=Time(1_000_000_000), Time(200_000))?,
+            ratio,
+            sharing: fields.or("sharing", Sharing::Shaped)?,
+            profile: None,
         })
     }
 }
 
-/// One tenant's terms at one accelerator.
-#[derive(Debug)]
-pub struct Allotment {
-    /// Which that is.
-    pub accelerator: usize,
-    /// Of its table.
-    pub place: Place,
-    /// What the tenant gets at least, of input or of requests.
-    pub min: Option<Rate>,
-    /// What it gets at most.
-    pub max: Option<Rate>,
-    /// The size of request for which those are meant.
-    pub size: Option<u32>,
-    /// What a `regex` looks for, and where that was written.
-    pub patterns: (Vec<String>, Place),
-}
-
-impl Allotment {
-    pub(crate) fn read_all(fields: &mut Fields, accelerators: &[Accelerator]) -> Result<Vec<Self>> {
-        let names = Names::new("accelerator", accelerators.iter().map(|accelerator| accelerator.name.as_str()));
-        fields.named("accelerators", MAX_ACCELERATORS, |name, fields| {
-            let accelerator = names.find(name, &fields.node.key_place).map_err(|error| match accelerators {
-                [] => error.remedy("declare it, as `[accelerators.NAME]` with a `kind`"),
-                _ => error,
-            })?;
-            if accelerators[accelerator].kind != AcceleratorKind::Regex {
-                fields.refuse_any(&["patterns"], "remove it: only a `regex` accelerator has patterns")?;
-            }
-            Ok(Self {
-                accelerator,
-                place: fields.node.key_place.clone(),
-                min: fields.get("min")?,
-                max: fields.get("max")?,
-                size: fields.within("size", SIZES)?.map(|size| size.0 as u32),
-                patterns: (fields.get("patterns")?.unwrap_or_default(), fields.place("patterns").clone()),
-            })
-        })
+fn find_stages(stages: &[String], place: &Place, accelerators: &[Accelerator]) -> Result<Vec<usize>> {
+    let refuse = |cause: &str, remedy: &str| Err(Error::new(cause).at(place, "").remedy(remedy));
+    if !(1..=MAX_STAGES).contains(&stages.len()) {
+        return refuse(&format!("`stages` lists 1 to {MAX_STAGES} accelerators"), "write it as in [\"zip\", \"aes\"]");
+    }
+    let names = Names::new("accelerator with a `kind` called", accelerators.iter().map(|it| it.name.as_str()));
+    let found: Vec<_> = stages.iter().map(|name| names.find(name, place)).collect::<Result<_>>()?;
+    if (1..found.len()).any(|at| found[..at].contains(&found[at])) {
+        refuse("an accelerator is among the `stages` twice", "declare a second one of that kind")
+    } else if found.iter().any(|&stage| accelerators[stage].sharing != accelerators[found[0]].sharing) {
+        refuse("these stages are shared in different ways", "give them all the same `sharing`")
+    } else if found.iter().any(|&stage| accelerators[stage].kind.is_dma()) {
+        refuse("`dma-read` and `dma-write` cannot be stages", "remove it: every request's bytes are moved anyway")
+    } else {
+        Ok(found)
     }
 }

@@ -189,7 +189,7 @@ impl Chain {
     pub(crate) const KEYS: [&str; 5] = ["functions", "routes", "pool", "max_body", "max_requests"];
 
     pub(crate) fn read(name: &str, fields: &mut Fields) -> Result<Self> {
-        let (place, shared) = (fields.node.key_place.clone(), ["weight", "egress"]);
+        let (place, shared) = (fields.node.key_place.clone(), ["weight", "egress", "accelerators"]);
         if !fields.has("kernel") {
             fields.declare(&[&Self::KEYS[..], &shared, &["kernel"]].concat()).map_err(|error| {
                 let keys = [&shared[..], &Self::KEYS].concat().join(", ");

@@ -5,10 +5,15 @@ use std::path::PathBuf;
 
 use crate::fields::Fields;
 use crate::units::{Bytes, Hertz, Rate};
-use crate::{Error, Hierarchy, Result, text, tree};
+use crate::{Error, Hierarchy, Pcie, Result, Rings, text, tree};
 
-const PSPIN: &str = include_str!("../presets/pspin.toml");
-const LIQUIDIO: &str = include_str!("../presets/liquidio.toml");
+/// Every other preset lies over the first.
+const PRESETS: [(&str, &str); 4] = [
+    ("pspin", include_str!("../presets/pspin.toml")),
+    ("liquidio", include_str!("../presets/liquidio.toml")),
+    ("arria10", include_str!("../presets/arria10.toml")),
+    ("connectx6", include_str!("../presets/connectx6.toml")),
+];
 
 /// The most slots, and so the most cores, over all clusters.
 const MAX_SLOTS: u32 = 4096;
@@ -51,6 +56,8 @@ pub struct Device {
     pub dma_to_host: EngineTiming,
     pub dma_from_host: EngineTiming,
     pub local_dma: EngineTiming,
+    pub pcie: Option<Pcie>,
+    pub rings: Rings,
     pub event_record: u32,
     pub event_interval_cycles: u32,
 }
@@ -146,16 +153,18 @@ impl Device {
     }
 
     pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
-        let mut merged = tree::parse("the pspin preset".into(), PSPIN)?;
-        let preset = fields.or("preset", String::from("pspin"))?;
-        let preset_file = (preset != "pspin" && preset != "liquidio").then(|| fields.folder.join(&preset));
-        if preset == "liquidio" {
-            merged.overlay(&tree::parse("the liquidio preset".into(), LIQUIDIO)?);
+        let parse = |(name, text): (&str, &str)| tree::parse(format!("the {name} preset"), text);
+        let (mut merged, preset) = (parse(PRESETS[0])?, fields.or("preset", String::from(PRESETS[0].0))?);
+        let known = PRESETS.into_iter().find(|known| known.0 == preset);
+        let preset_file = known.is_none().then(|| fields.folder.join(&preset));
+        if let Some(known) = known.filter(|known| known.0 != PRESETS[0].0) {
+            merged.overlay(&parse(known)?);
         } else if let Some(path) = &preset_file {
             let text = text::read(path).map_err(|cause| {
+                let names = PRESETS.map(|known| format!("\"{}\"", known.0)).join(", ");
                 Error::new(format!("cannot read the preset {}: {cause}", path.display()))
                     .at(fields.place("preset"), "")
-                    .remedy("choose \"pspin\" or \"liquidio\", or name a preset file, relative to the scenario")
+                    .remedy(format!("choose one of {names}, or name a preset file, relative to the scenario"))
             })?;
             merged.overlay(&tree::parse(path.display().to_string(), &text)?);
         }
@@ -237,6 +246,8 @@ impl Device {
             dma_to_host: fields.table("dma_to_host", EngineTiming::read)?,
             dma_from_host: fields.table("dma_from_host", EngineTiming::read)?,
             local_dma: fields.table("local_dma", EngineTiming::read)?,
+            pcie: fields.table("pcie", Pcie::read)?,
+            rings: fields.table("rings", Rings::read)?,
             event_record,
             event_interval_cycles,
         })

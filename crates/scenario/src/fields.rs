@@ -235,6 +235,10 @@ impl<'a> Fields<'a> {
         self.table.contains_key(key)
     }
 
+    pub(crate) fn has_only(&self, keys: &[&str]) -> bool {
+        self.table.keys().all(|key| keys.contains(&key.as_str()))
+    }
+
     pub(crate) fn ignore(&mut self, key: &'a str) {
         self.known.push(key);
     }

@@ -3,6 +3,7 @@
 mod accelerator;
 mod chain;
 mod cluster;
+mod curve;
 mod device;
 mod distribution;
 mod error;
@@ -10,10 +11,13 @@ mod fields;
 mod flows;
 mod hierarchy;
 mod host;
+mod host_link;
 mod network;
 mod node;
 mod placement;
 mod policy;
+mod request_source;
+mod requester;
 mod rule;
 mod source;
 mod tenant;
@@ -24,19 +28,23 @@ mod workload;
 
 use std::path::{Path, PathBuf};
 
-pub use accelerator::{Accelerator, AcceleratorKind, Allotment, Curve, Sharing};
+pub use accelerator::{Accelerator, AcceleratorKind, Sharing, Target};
 pub use chain::{Callee, Chain, Function, Grants, PORT_VARIABLE, Program, Protocol, Replicas, Route, Service, Stock};
 pub use cluster::{Cluster, ClusterTls, Endpoint, Login};
+pub use curve::Curve;
 pub use device::{AccessCycles, Calls, Device, Dispatch, EngineTiming, InstructionCache, Pipeline};
 pub use distribution::{Distribution, Reading};
 pub use error::{Error, Place, Result, suggest};
 pub use fields::FilePath;
 pub use hierarchy::{CacheShape, Hierarchy};
 pub use host::{Answers, Host};
+pub use host_link::{Pcie, Rings};
 pub use network::{Fabric, Ingress, MAX_INGRESS_WORKERS, Rdma, Tls};
 pub use node::{HOST, MemifSocket, Node, Port, PortKind, Role};
 pub use placement::Placement;
 pub use policy::{Buffers, CacheSharing, FragmentIn, Overflow, Policy, Run};
+pub use request_source::RequestSource;
+pub use requester::{Allotment, Requester};
 pub use rule::{Rule, TCP, UDP, protocol_name};
 pub use source::{Arrivals, Capture, Generated, Payload, Side, Size, Source, SourceKind, Steering};
 pub use tenant::{
@@ -105,14 +113,20 @@ pub struct Scenario {
     pub run: Run,
     /// In file order.
     pub accelerators: Vec<Accelerator>,
+    /// Each accelerator, at its own place; and then the entries that have `stages`.
+    pub targets: Vec<Target>,
     /// Shares that several tenants draw on.
     pub groups: Vec<Group>,
     /// Those that have a kernel, in file order.
     pub tenants: Vec<Tenant>,
     /// Those that have functions, likewise. A tenant can be in both.
     pub chains: Vec<Chain>,
-    /// In file order.
+    /// Each of `tenants`, at its own place; and then, if there are accelerators, those that have no kernel.
+    pub requesters: Vec<Requester>,
+    /// Of packets, in file order.
     pub sources: Vec<Source>,
+    /// Likewise.
+    pub request_sources: Vec<RequestSource>,
     /// In file order.
     pub nodes: Vec<Node>,
     /// Those that have been taken out of `nodes`, since other processes serve them.
@@ -121,7 +135,7 @@ pub struct Scenario {
     pub cluster: Option<Cluster>,
     /// What it was read from. Paths are relative to that.
     pub written: Written,
-    /// The preset, distributions and payloads that it was read with.
+    /// The preset, profiles, distributions and payloads that it was read with.
     read_files: Vec<PathBuf>,
     /// The scenario's own keys, with defaults filled in and one spelling for each value.
     pub resolved: serde_json::Value,
@@ -171,9 +185,10 @@ impl Scenario {
         let device = fields.table("device", Device::read)?;
         let policy = fields.table("policy", Policy::read)?;
         let groups = fields.table("groups", Group::read_all)?;
-        let accelerators = fields.table("accelerators", Accelerator::read_all)?;
-        let (tenants, mut chains) =
-            fields.table("tenants", |fields| Tenant::read_all(fields, (&device, &groups, &accelerators), purpose))?;
+        let (accelerators, targets) = fields.table("accelerators", Accelerator::read_all)?;
+        let (tenants, mut chains, requesters) = fields.table("tenants", |fields| {
+            Tenant::read_all(fields, (&device, &groups), (&accelerators, &targets), purpose)
+        })?;
         let is_in_cluster = purpose == Purpose::Serve && fields.has("cluster");
         let has_functions = is_in_cluster || !chains.is_empty();
         let nodes = match purpose {
@@ -184,23 +199,35 @@ impl Scenario {
         let cluster = is_in_cluster.then(|| fields.table("cluster", Cluster::read)).transpose()?;
         Chain::link(&mut chains, &nodes, is_in_cluster)?;
         let mut run = fields.table("run", |fields| Run::read(fields, tenants.len()))?;
-        let (mut sources, mut read_files) =
-            if nodes.is_empty() { Source::read_all(&mut fields, &tenants, &device, &run)? } else { Default::default() };
+        let known = source::Known {
+            tenants: &tenants,
+            requesters: &requesters,
+            accelerators: &accelerators,
+            targets: &targets,
+        };
+        let (mut sources, mut request_sources, mut read_files) =
+            if nodes.is_empty() { Source::read_all(&mut fields, known, &device, &run)? } else { Default::default() };
         // A replay takes as long as it takes, so the duration can only say which packets it has.
         if let Some(duration) = run.duration.take_if(|_| purpose == Purpose::Serve) {
-            sources.iter_mut().for_each(|source| source.stop = Some(source.stop.unwrap_or(duration).min(duration)));
+            let stops =
+                sources.iter_mut().map(|it| &mut it.stop).chain(request_sources.iter_mut().map(|it| &mut it.stop));
+            stops.for_each(|stop| *stop = Some(stop.unwrap_or(duration).min(duration)));
         }
         read_files.extend(device.preset_file.clone());
+        read_files.extend(accelerators.iter().filter_map(|accelerator| accelerator.profile.clone()));
         Ok(Self {
             seed,
             device,
             policy,
             run,
             accelerators,
+            targets,
             groups,
             tenants,
             chains,
+            requesters,
             sources,
+            request_sources,
             nodes,
             remote_nodes: Vec::new(),
             cluster,
@@ -211,9 +238,14 @@ impl Scenario {
     }
 
     /// The accelerator of `kind` that a tenant's kernel calls: the first that it lists, or else the first of all.
-    pub fn accelerator_for(&self, tenant: &Tenant, kind: AcceleratorKind) -> Option<usize> {
-        let listed = tenant.allotments.iter().map(|allotment| allotment.accelerator);
-        listed.chain(0..self.accelerators.len()).find(|&index| self.accelerators[index].kind == kind)
+    pub fn accelerator_for(&self, tenant: usize, kind: AcceleratorKind) -> Option<usize> {
+        let listed = self.requesters[tenant].allotments.iter().map(|allotment| allotment.target);
+        listed.chain(0..self.accelerators.len()).find(|&at| self.accelerators.get(at).is_some_and(|it| it.kind == kind))
+    }
+
+    /// How the stages of that target are shared.
+    pub fn sharing(&self, target: usize) -> Sharing {
+        self.accelerators[self.targets[target].stages[0]].sharing
     }
 
     /// Leaves all other nodes to other processes.

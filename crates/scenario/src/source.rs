@@ -10,9 +10,12 @@ use crate::fields::{Field, Fields, FilePath, choices};
 use crate::tenant::{Names, Word};
 use crate::tree::Value;
 use crate::units::{Bytes, Rate, Time};
-use crate::{Device, Distribution, Error, MAX_SOURCES, Place, Reading, Result, Run, Tenant, Workload, text};
+use crate::{
+    Accelerator, Device, Distribution, Error, MAX_SOURCES, Place, Reading, RequestSource, Requester, Result, Run,
+    Target, Tenant, Workload, text,
+};
 
-const MAX_PACKET: Bytes = Bytes(1 << 24);
+const MAX_PACKET: Bytes = Bytes(RequestSource::MAX_BYTES as u64);
 const MAX_PAYLOAD_BYTES: u64 = 1 << 20;
 /// Each is an open file with a buffer.
 const MAX_CAPTURES: usize = 256;
@@ -150,38 +153,51 @@ pub enum Steering {
     Split(Vec<usize>),
 }
 
-struct Reader<'a> {
-    names: Names<'a>,
-    tenants: usize,
+/// What sources refer to.
+#[derive(Clone, Copy)]
+pub(crate) struct Known<'a> {
+    pub(crate) tenants: &'a [Tenant],
+    pub(crate) requesters: &'a [Requester],
+    pub(crate) accelerators: &'a [Accelerator],
+    pub(crate) targets: &'a [Target],
+}
+
+pub(crate) struct Reader<'a> {
+    pub(crate) known: Known<'a>,
+    /// Of the requesters.
+    pub(crate) names: Names<'a>,
     link: Rate,
     mtu: u32,
     /// Thousands of sources may name one file.
     distributions: HashMap<(PathBuf, bool), Arc<Distribution>>,
     sources: Vec<Source>,
+    pub(crate) request_sources: Vec<RequestSource>,
     captures: usize,
-    files: Vec<PathBuf>,
+    pub(crate) files: Vec<PathBuf>,
 }
 
 impl Source {
-    /// The sources, and the files that were read for them.
+    /// The sources of packets, those of requests, and the files that were read for them.
     pub(crate) fn read_all(
         fields: &mut Fields,
-        tenants: &[Tenant],
+        known: Known,
         device: &Device,
         run: &Run,
-    ) -> Result<(Vec<Self>, Vec<PathBuf>)> {
+    ) -> Result<(Vec<Self>, Vec<RequestSource>, Vec<PathBuf>)> {
         let mut reader = Reader {
-            names: Names::new("tenant", tenants.iter().map(|tenant| tenant.name.as_str())),
-            tenants: tenants.len(),
+            known,
+            names: Names::new("tenant", known.requesters.iter().map(|tenant| tenant.name.as_str())),
             link: Rate::Bits(device.link_bits_per_second),
             mtu: device.mtu,
             distributions: HashMap::new(),
             sources: Vec::new(),
+            request_sources: Vec::new(),
             captures: 0,
             files: Vec::new(),
         };
         fields.tables("traffic", |fields| reader.source(fields, run))?;
-        Ok((reader.sources, reader.files))
+        RequestSource::check_all(&reader.request_sources, known)?;
+        Ok((reader.sources, reader.request_sources, reader.files))
     }
 }
 
@@ -189,8 +205,12 @@ impl Reader<'_> {
     fn source(&mut self, fields: &mut Fields, run: &Run) -> Result<()> {
         const GENERATED: [&str; 6] = ["from", "size", "arrivals", "flows", "message_packets", "payload"];
         const CAPTURED: [&str; 2] = ["loops", "split"];
-        fields
-            .declare(&[&["pcap", "tenant", "rate", "start", "stop", "packets"][..], &GENERATED, &CAPTURED].concat())?;
+        const SHARED: [&str; 8] = ["pcap", "tenant", "rate", "start", "stop", "packets", "accelerator", "to"];
+        fields.declare(&[&SHARED[..], &GENERATED, &CAPTURED].concat())?;
+        if fields.has("accelerator") {
+            return self.requests(fields, run);
+        }
+        fields.refuse_any(&["to"], "remove it, or name an `accelerator`: a kernel says where its packets go")?;
         let place = fields.node.place.clone();
         let refuse = |place: &Place, cause: String, remedy: &str| Err(Error::new(cause).at(place, "").remedy(remedy));
         let capture = fields.file("pcap")?;
@@ -204,19 +224,12 @@ impl Reader<'_> {
             );
         }
         let tenant =
-            fields.get("tenant")?.map(|name: String| self.names.find(&name, fields.place("tenant"))).transpose()?;
-        let start: Time = fields.or("start", Time(0))?;
-        let (stop, packets) = (fields.within("stop", Time(start.0 + 1)..=Time::MAX)?, fields.get("packets")?);
+            fields.get("tenant")?.map(|name: String| self.tenant(&name, fields.place("tenant"))).transpose()?;
+        let (start, stop, packets) = extent(fields, capture.is_some() || run.duration.is_some())?;
         let kinds = if let Some(file) = capture {
             self.captures += 1;
             vec![SourceKind::Capture(self.capture(fields, file, tenant)?)]
-        } else if packets.is_none() && stop.or(run.duration).is_none() {
-            return refuse(
-                &place,
-                "this traffic never ends".into(),
-                "give it `packets` or `stop`, or set `run.duration`",
-            );
-        } else if self.tenants == 0 {
+        } else if self.known.tenants.is_empty() {
             return refuse(
                 &place,
                 "this traffic has no tenant to go to".into(),
@@ -224,7 +237,7 @@ impl Reader<'_> {
             );
         } else {
             let generated = self.generated(fields)?;
-            let tenants = tenant.map_or(0..self.tenants, |tenant| tenant..tenant + 1);
+            let tenants = tenant.map_or(0..self.known.tenants.len(), |tenant| tenant..tenant + 1);
             tenants.map(|tenant| SourceKind::Generated(Generated { tenant, ..generated.clone() })).collect()
         };
         self.sources.extend(kinds.into_iter().map(|kind| Source { place: place.clone(), start, stop, packets, kind }));
@@ -236,13 +249,22 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// One that can be sent packets.
+    fn tenant(&self, name: &str, place: &Place) -> Result<usize> {
+        Some(self.names.find(name, place)?).filter(|&index| index < self.known.tenants.len()).ok_or_else(|| {
+            Error::new(format!("tenant \"{}\" has no kernel to take packets", name.escape_debug()))
+                .at(place, "")
+                .remedy("give it a `kernel`; or, for requests, give this traffic an `accelerator`")
+        })
+    }
+
     fn capture(&self, fields: &mut Fields, file: FilePath, tenant: Option<usize>) -> Result<Capture> {
         let place = fields.place("split");
         let steering = match (tenant, fields.get::<Vec<String>>("split")?) {
             (None, None) => Steering::Rules,
             (Some(tenant), None) => Steering::Split(vec![tenant]),
             (None, Some(names)) if !names.is_empty() => {
-                Steering::Split(names.iter().map(|name| self.names.find(name, place)).collect::<Result<_>>()?)
+                Steering::Split(names.iter().map(|name| self.tenant(name, place)).collect::<Result<_>>()?)
             }
             _ => {
                 return Err(Error::new("`split` lists at least one tenant, and takes the place of `tenant`")
@@ -275,7 +297,7 @@ impl Reader<'_> {
         })
     }
 
-    fn size(&mut self, fields: &mut Fields) -> Result<Size> {
+    pub(crate) fn size(&mut self, fields: &mut Fields) -> Result<Size> {
         let bytes =
             |fields: &mut Fields, key, least: u32| Ok(fields.require(key, Bytes(least.into())..=MAX_PACKET)?.0 as u32);
         match fields.raw("size").map(|node| (node, &node.value)) {
@@ -316,6 +338,17 @@ impl Reader<'_> {
     }
 }
 
+/// A source's `start`, `stop` and `packets`. It needs one of the last two, unless it `ends_anyway`.
+pub(crate) fn extent(fields: &mut Fields, ends_anyway: bool) -> Result<(Time, Option<Time>, Option<u64>)> {
+    let start: Time = fields.or("start", Time(0))?;
+    let (stop, packets) = (fields.within("stop", Time(start.0 + 1)..=Time::MAX)?, fields.get("packets")?);
+    if stop.is_none() && packets.is_none() && !ends_anyway {
+        let error = Error::new("this traffic never ends").at(&fields.node.place, "");
+        return Err(error.remedy("give it `packets` or `stop`, or set `run.duration`"));
+    }
+    Ok((start, stop, packets))
+}
+
 /// A key that takes one of `words`, the first by default, or else a table.
 pub(crate) fn word_or_table<T: Clone>(
     fields: &mut Fields,
@@ -332,7 +365,7 @@ pub(crate) fn word_or_table<T: Clone>(
     Ok(words[index].1.clone())
 }
 
-fn arrivals(fields: &mut Fields) -> Result<Arrivals> {
+pub(crate) fn arrivals(fields: &mut Fields) -> Result<Arrivals> {
     word_or_table(fields, "arrivals", &[("even", Arrivals::Even), ("poisson", Arrivals::Poisson)], |fields| {
         fields.declare(&["on", "off"])?;
         Ok(Arrivals::OnOff {
@@ -342,7 +375,7 @@ fn arrivals(fields: &mut Fields) -> Result<Arrivals> {
     })
 }
 
-fn payload(fields: &mut Fields, files: &mut Vec<PathBuf>) -> Result<Payload> {
+pub(crate) fn payload(fields: &mut Fields, files: &mut Vec<PathBuf>) -> Result<Payload> {
     word_or_table(
         fields,
         "payload",

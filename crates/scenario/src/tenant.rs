@@ -11,7 +11,9 @@ use crate::fields::{Field, Fields, FilePath, choices, out_of_range};
 use crate::flows::{Flows, Output};
 use crate::tree::{Node, Value};
 use crate::units::{Bytes, Rate, Time};
-use crate::{Accelerator, Allotment, Chain, Device, Error, Host, MAX_RULES, MAX_TENANTS, Place, Purpose, Result, Rule};
+use crate::{
+    Accelerator, Chain, Device, Error, Host, MAX_RULES, MAX_TENANTS, Place, Purpose, Requester, Result, Rule, Target,
+};
 
 const FIRST_DEFAULT_PORT: u16 = 10_000;
 const MAX_NAME_BYTES: usize = 200;
@@ -47,8 +49,6 @@ pub struct Tenant {
     pub colours: Option<(u32, Place)>,
     /// Its rates on each link.
     pub egress: Egress,
-    /// Its terms at the accelerators that it lists.
-    pub allotments: Vec<Allotment>,
     /// Its server behind the device.
     pub host: Option<Host>,
     /// For one run, waits included.
@@ -183,7 +183,7 @@ pub const HANDLER_KEYS: [&str; 6] = ["header", "payload", "completion", "from_ho
 pub type Handlers = [Option<(String, Place)>; HANDLER_KEYS.len()];
 
 /// Limits on a tenant's results.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Expect {
     /// The highest median latency.
     pub p50: Option<Time>,
@@ -267,6 +267,11 @@ pub(crate) fn egress(fields: &mut Fields) -> Result<Egress> {
     Ok(Egress { min, max, place: fields.node.place.clone() })
 }
 
+fn expect(fields: &mut Fields) -> Result<Expect> {
+    let (p50, p99, p999) = (fields.get("p50")?, fields.get("p99")?, fields.get("p999")?);
+    Ok(Expect { p50, p99, p999, throughput: fields.get("throughput")?, loss: fields.within("loss", 0.0..=1.0)? })
+}
+
 fn size(fields: &mut Fields, key: &'static str, range: RangeInclusive<Bytes>) -> Result<Option<(u64, Place)>> {
     Ok(fields.within(key, range)?.map(|size| (size.0, fields.place(key).clone())))
 }
@@ -315,11 +320,13 @@ impl<'a> Names<'a> {
 impl Tenant {
     pub(crate) fn read_all(
         fields: &mut Fields,
-        (device, groups, accelerators): (&Device, &[Group], &[Accelerator]),
+        (device, groups): (&Device, &[Group]),
+        (accelerators, targets): (&[Accelerator], &[Target]),
         purpose: Purpose,
-    ) -> Result<(Vec<Self>, Vec<Chain>)> {
+    ) -> Result<(Vec<Self>, Vec<Chain>, Vec<Requester>)> {
         let groups = Names::new("group", groups.iter().map(|group| group.name.as_str()));
         let (mut port, mut rules, mut chains) = (FIRST_DEFAULT_PORT, 0, Vec::new());
+        let (mut with_kernel, mut without) = (Vec::new(), Vec::new());
         let tenants = fields.named("tenants", MAX_TENANTS, |name, fields| {
             if name.is_empty() || name.len() > MAX_NAME_BYTES {
                 return Err(Error::new(format!("a tenant's name has 1 to {MAX_NAME_BYTES} bytes"))
@@ -327,10 +334,20 @@ impl Tenant {
                     .remedy("rename it"));
             }
             let has_chain = purpose == Purpose::Serve && fields.has("functions");
-            let tenant = match has_chain && !fields.has("kernel") {
-                true => None,
-                false => Self::read(name, fields, port, (device, &groups, accelerators))?,
+            let mut requester = Requester::read(name, fields, (accelerators, targets))?;
+            let tenant = if !targets.is_empty() && fields.has_only(&Requester::KEYS) {
+                requester.expect = fields.table("expect", expect)?;
+                None
+            } else if has_chain && !fields.has("kernel") {
+                None
+            } else {
+                Self::read(name, fields, port, (device, &groups, accelerators))?
             };
+            if tenant.is_some() {
+                with_kernel.push(requester);
+            } else if !targets.is_empty() {
+                without.push(requester);
+            }
             if has_chain {
                 chains.push(Chain::read(name, fields)?);
             } else if purpose == Purpose::Serve {
@@ -345,7 +362,8 @@ impl Tenant {
             }
             Ok(tenant)
         })?;
-        Ok((tenants.into_iter().flatten().collect(), chains))
+        with_kernel.append(&mut without);
+        Ok((tenants.into_iter().flatten().collect(), chains, with_kernel))
     }
 
     /// `None` for a tenant that has only functions, which are for a live node.
@@ -371,7 +389,6 @@ impl Tenant {
         let group = fields.get("group")?.map(|name: String| groups.find(&name, fields.place("group"))).transpose()?;
         let (weights, cores, egress) = (weights(fields)?, cores(fields)?, fields.table("egress", egress)?);
         let colours = fields.within("colours", 1..=1 << 20)?.map(|count| (count, fields.place("colours").clone()));
-        let allotments = fields.table("accelerators", |fields| Allotment::read_all(fields, accelerators))?;
         fields.ignore("host");
         let host = fields.has("host").then(|| fields.table("host", Host::read)).transpose()?;
         let cycle_limit = fields.within_or("cycle_limit", 1..=MAX_CYCLE_LIMIT, 1_000_000)?;
@@ -413,16 +430,7 @@ impl Tenant {
                 .at(fields.place("leave"), format!("it joins at {join}"))
                 .remedy("make `leave` later than `join`"));
         }
-        let expect = fields.table("expect", |fields| {
-            let (p50, p99, p999) = (fields.get("p50")?, fields.get("p99")?, fields.get("p999")?);
-            Ok(Expect {
-                p50,
-                p99,
-                p999,
-                throughput: fields.get("throughput")?,
-                loss: fields.within("loss", 0.0..=1.0)?,
-            })
-        })?;
+        let expect = fields.table("expect", expect)?;
         fields.declare(&Chain::KEYS)?;
         if let Some(key) = ["cores", "egress"].into_iter().find(|key| group.is_some() && fields.has(key)) {
             return Err(Error::new(format!("a tenant in a group has no {key} of its own"))
@@ -437,11 +445,15 @@ impl Tenant {
                 return Ok(None);
             }
             None => {
-                return Err(Error::new(format!("tenant \"{}\" has no kernel", name.escape_debug()))
-                    .at(&place, "")
-                    .remedy(
-                        "add `kernel = \"kernel.c\"`, a stock one such as `kernel = \"builtin:echo\"`, or `functions`",
-                    ));
+                let mut remedy = String::from(
+                    "add `kernel = \"kernel.c\"`, a stock one such as `kernel = \"builtin:echo\"`, or `functions`",
+                );
+                if !accelerators.is_empty() {
+                    remedy +=
+                        &format!("; one that only uses accelerators has these keys: {}", Requester::KEYS.join(", "));
+                }
+                let error = Error::new(format!("tenant \"{}\" has no kernel", name.escape_debug()));
+                return Err(error.at(&place, "").remedy(remedy));
             }
         };
         let tenant = Self {
@@ -455,7 +467,6 @@ impl Tenant {
             cores,
             colours,
             egress,
-            allotments,
             host,
             cycle_limit,
             total_cycle_limit,

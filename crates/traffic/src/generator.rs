@@ -1,7 +1,9 @@
 //! The sizes and times of a generated source's packets.
 
+use std::ops::RangeInclusive;
+
 use fairlane_scenario::units::{Rate, Time};
-use fairlane_scenario::{Arrivals, Device, Generated, Size};
+use fairlane_scenario::{Arrivals, Device, Generated, RequestSource, Size};
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -33,13 +35,24 @@ impl Generator {
         // At the link's own rate, packets follow one another as closely as the link lets them.
         let overhead =
             if generated.rate == Rate::Bits(device.link_bits_per_second) { device.frame_overhead } else { 0 };
+        let pace = Pace::new(generated.rate, overhead);
+        Self::with(&generated.size, (pace, generated.arrivals), min_size..=device.mtu.max(min_size), seed)
+    }
+
+    /// Without a `rate`, its times mean nothing.
+    pub(crate) fn of_requests(size: &Size, rate: Option<Rate>, arrivals: Arrivals, seed: u64) -> Self {
+        let pace = Pace::new(rate.unwrap_or(Rate::Packets(1.0)), 0);
+        Self::with(size, (pace, arrivals), 1..=RequestSource::MAX_BYTES, seed)
+    }
+
+    fn with(size: &Size, (pace, arrivals): (Pace, Arrivals), sizes: RangeInclusive<u32>, seed: u64) -> Self {
         Self {
             elapsed: 0,
-            pace: Pace::new(generated.rate, overhead),
-            size: generated.size.clone(),
-            arrivals: generated.arrivals,
-            min_size,
-            mtu: device.mtu.max(min_size),
+            pace,
+            size: size.clone(),
+            arrivals,
+            min_size: *sizes.start(),
+            mtu: *sizes.end(),
             message_left: 0,
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
             ticket: mix(seed),

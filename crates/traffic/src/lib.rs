@@ -14,6 +14,7 @@ mod link;
 mod matcher;
 pub mod memcached;
 pub mod pspin;
+mod request_feed;
 mod rule_set;
 mod template;
 mod traffic;
@@ -23,6 +24,7 @@ pub use checksum::finish_offloaded;
 pub use classifier::{Class, Classifier, is_plain_reply, plain_addresses};
 pub use headers::{ETHERNET_BYTES, Flow, Headers};
 pub use matcher::Matcher;
+pub use request_feed::{Drawn, RequestFeed};
 pub use traffic::{Load, Offer, Question, SourceSummary, Traffic};
 
 /// A packet's descriptor. Its bytes are made, or fetched, only when [`Traffic::fill`] is asked for them.

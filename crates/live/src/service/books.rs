@@ -88,9 +88,7 @@ impl Books {
 
     /// Goes on with other tenants, given where each was before.
     pub(super) fn follow(&mut self, (earlier, admission): (&Admission, &Admission), previous: &[Option<usize>]) {
-        let place = |name: &String| earlier.scenario.accelerators.iter().position(|it| it.name == *name);
-        self.ledger
-            .follow_accelerators(&Vec::from_iter(admission.scenario.accelerators.iter().map(|it| place(&it.name))));
+        self.ledger.follow_requests(&earlier.scenario, &admission.scenario);
         let mut before: Vec<_> = self.histories.drain(..).map(Some).collect();
         let history =
             |at: &Option<usize>| at.and_then(|at| before[at].take()).unwrap_or_else(|| History::new(previous.len()));

@@ -30,7 +30,7 @@ impl Part {
 /// For each accelerator, each tenant's part.
 pub(super) fn divide(scenario: &Scenario) -> Result<Vec<Vec<Part>>> {
     // A request is taken to be as large as the smallest packet of one size that is generated for its tenant.
-    let mut sizes = vec![None::<u32>; scenario.tenants.len()];
+    let mut sizes = vec![None::<u32>; scenario.requesters.len()];
     for source in &scenario.sources {
         if let SourceKind::Generated(Generated { tenant, size: Size::Fixed(size), .. }) = source.kind {
             sizes[tenant] = Some(sizes[tenant].map_or(size, |least| least.min(size)));
@@ -44,9 +44,9 @@ fn divide_one(scenario: &Scenario, index: usize, sizes: &[Option<u32>]) -> Resul
     let (accelerator, whole) = (&scenario.accelerators[index], f64::from(Tokens::WHOLE));
     let is_shared_out = accelerator.sharing != Sharing::None && scenario.nodes.is_empty();
     let (mut parts, mut claims) = (Vec::new(), Vec::new());
-    for (tenant, &size) in scenario.tenants.iter().zip(sizes) {
+    for (tenant, &size) in scenario.requesters.iter().zip(sizes) {
         parts.push(Part { time: 0, is_floor: false, max: None });
-        let Some(allotment) = tenant.allotments.iter().find(|allotment| allotment.accelerator == index) else {
+        let Some(allotment) = tenant.allotment(index) else {
             continue;
         };
         let size = allotment.size.or(size).unwrap_or(accelerator.curve.largest());
@@ -73,7 +73,7 @@ fn divide_one(scenario: &Scenario, index: usize, sizes: &[Option<u32>]) -> Resul
     };
     pool.divide(&claims)?;
     let left = u64::from(Tokens::WHOLE - parts.iter().map(|part| part.time).sum::<u32>());
-    let weights = scenario.tenants.iter().map(|tenant| u64::from(tenant.weights.accelerators));
+    let weights = scenario.requesters.iter().map(|tenant| u64::from(tenant.weight));
     let open: Vec<_> = parts.iter_mut().zip(weights).filter(|(part, _)| !part.is_floor).collect();
     let all_weight: u64 = open.iter().map(|(_, weight)| weight).sum();
     open.into_iter().for_each(|(part, weight)| part.time = (left * weight / all_weight) as u32);
@@ -83,10 +83,10 @@ fn divide_one(scenario: &Scenario, index: usize, sizes: &[Option<u32>]) -> Resul
 /// Each tenant's, compiled. Tenants that have the same share them.
 pub(super) fn patterns(scenario: &Scenario) -> Result<Vec<Patterns>> {
     let mut known = HashMap::new();
-    let of_tenants = scenario.tenants.iter().map(|tenant| {
+    let of_tenants = (0..scenario.tenants.len()).map(|tenant| {
         let called = scenario.accelerator_for(tenant, AcceleratorKind::Regex);
         let Some(Allotment { patterns: (texts, place), .. }) =
-            tenant.allotments.iter().find(|allotment| Some(allotment.accelerator) == called)
+            called.and_then(|called| scenario.requesters[tenant].allotment(called))
         else {
             return Ok(Patterns::default());
         };
@@ -103,8 +103,8 @@ pub(super) fn patterns(scenario: &Scenario) -> Result<Vec<Patterns>> {
 
 pub(super) fn warning(scenario: &Scenario) -> Option<String> {
     let mut bounded =
-        scenario.tenants.iter().flat_map(|tenant| &tenant.allotments).filter(|it| it.min.or(it.max).is_some());
-    let is_ignored = |index: usize| scenario.accelerators[index].sharing == Sharing::None && scenario.nodes.is_empty();
-    let name = scenario.accelerators[bounded.find(|it| is_ignored(it.accelerator))?.accelerator].name.escape_debug();
+        scenario.requesters.iter().flat_map(|tenant| &tenant.allotments).filter(|it| it.min.or(it.max).is_some());
+    let is_ignored = |index: usize| scenario.sharing(index) == Sharing::None && scenario.nodes.is_empty();
+    let name = scenario.targets[bounded.find(|it| is_ignored(it.target))?.target].name.escape_debug();
     Some(format!("`min` and `max` have no effect at \"{name}\", while its `sharing` is \"none\""))
 }

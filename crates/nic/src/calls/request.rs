@@ -47,8 +47,7 @@ impl Request {
         let kinds = [Deflate, Inflate, AesCtr, AesGcm, AesGcm, Sha3_512, Regex];
         let kind = kinds.get(operation.wrapping_sub(1) as usize).filter(|_| reserved == [0; 2]);
         let kind = *kind.ok_or(Violation::UnknownOperation(operation))?;
-        let accelerator =
-            scenario.accelerator_for(&scenario.tenants[tenant], kind).ok_or(Violation::NoAccelerator(kind))?;
+        let accelerator = scenario.accelerator_for(tenant, kind).ok_or(Violation::NoAccelerator(kind))?;
         let (mut key, mut nonce) = (([0; MAX_KEY_BYTES], 0), [0; 16]);
         if matches!(kind, AesCtr | AesGcm) {
             // One that is too long is as bad as an empty one.
@@ -76,6 +75,7 @@ impl Request {
             AcceleratorKind::AesGcm => Operation::AesGcmSeal { key, nonce },
             AcceleratorKind::Sha3_512 => Operation::Sha3_512,
             AcceleratorKind::Regex => Operation::Regex(&tenant.patterns),
+            AcceleratorKind::DmaRead | AcceleratorKind::DmaWrite => unreachable!("no operation names these"),
         };
         unit.start(operation, self.lengths);
     }

@@ -2,8 +2,6 @@
 
 use fairlane_report::{Drops, Histogram, Volume};
 
-use super::Requests;
-
 /// What tenants have weights for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -80,8 +78,6 @@ pub(crate) struct Account {
     pub(crate) pauses: u64,
     pub(crate) unsent: u64,
     pub(crate) lost_events: u64,
-    /// By accelerator, up to the last that it has used.
-    pub(super) requests: Vec<Requests>,
 }
 
 impl Account {
@@ -110,7 +106,6 @@ impl Account {
             pauses: 0,
             unsent: 0,
             lost_events: 0,
-            requests: Vec::new(),
         }
     }
 

@@ -14,6 +14,7 @@ mod timeline;
 use fairlane_report::{Histogram, Volume};
 use fairlane_scenario::units::Time;
 use fairlane_scenario::{Run, Scenario};
+use rustc_hash::FxHashMap;
 
 pub(crate) use account::Account;
 pub use account::{Resource, Stall};
@@ -32,6 +33,8 @@ const PERIOD: Time = Time(10_000_000);
 #[derive(Clone)]
 pub struct Ledger {
     pub(crate) accounts: Vec<Account>,
+    /// By requester and target.
+    requests: FxHashMap<(usize, usize), Requests>,
     pub(crate) offered: Volume,
     pub(crate) unmatched: Volume,
     pub(crate) fairness: Fairness,
@@ -61,7 +64,7 @@ impl Ledger {
     /// For a simulation.
     pub(crate) fn new(scenario: &Scenario, plan: &Plan, clock: Clock) -> Self {
         // A histogram of three digits can take 200 KiB, and one of two 20.
-        let digits = if plan.tenants.len() <= 128 { 3 } else { 2 };
+        let digits = if scenario.requesters.len() <= 128 { 3 } else { 2 };
         Self::with(scenario, plan, clock, digits, (PERIOD, scenario.run.window, Run::max_windows))
     }
 
@@ -75,6 +78,7 @@ impl Ledger {
     ) -> Self {
         Self {
             accounts: plan.tenants.iter().map(|_| Account::new(digits)).collect(),
+            requests: FxHashMap::default(),
             offered: Volume::default(),
             unmatched: Volume::default(),
             fairness: Fairness::new(plan, period),

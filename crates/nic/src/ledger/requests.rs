@@ -1,7 +1,10 @@
 //! What a tenant has had of an accelerator.
 
+use std::collections::HashMap;
+
 use fairlane_accel::Outcome;
 use fairlane_report::{Accelerator, Histogram, Volume};
+use fairlane_scenario::Scenario;
 
 use super::Ledger;
 
@@ -46,7 +49,7 @@ impl Requests {
         (self.first_call, self.last_end) = (self.first_call.min(more.first_call), self.last_end.max(more.last_end));
     }
 
-    pub(super) fn report(&self, ledger: &Ledger) -> Accelerator {
+    fn report(&self, ledger: &Ledger) -> Accelerator {
         let period_ns = ledger.clock.period_ns();
         let nanoseconds = self.last_end.saturating_sub(self.first_call.max(ledger.warmup_end)) as f64 * period_ns;
         let per_nanosecond = |amount: u64| if nanoseconds > 0.0 { amount as f64 / nanoseconds } else { 0.0 };
@@ -60,26 +63,31 @@ impl Requests {
             latency_ns: self.latency.clone().summary(period_ns),
         }
     }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.all.packets == 0
-    }
 }
 
 impl Ledger {
-    /// A tenant's requests to the accelerator at that place in the scenario.
-    pub fn requests(&mut self, tenant: usize, accelerator: usize) -> &mut Requests {
-        let (all, digits) = (&mut self.accounts[tenant].requests, self.digits);
-        all.resize_with(all.len().max(accelerator + 1), || Requests::new(Histogram::new(digits)));
-        &mut all[accelerator]
+    /// The requests of the requester to the target, each by its place in the scenario.
+    pub fn requests(&mut self, requester: usize, target: usize) -> &mut Requests {
+        self.requests.entry((requester, target)).or_insert_with(|| Requests::new(Histogram::new(self.digits)))
     }
 
-    /// Goes on with other accelerators, given where each was before.
-    pub fn follow_accelerators(&mut self, previous: &[Option<usize>]) {
-        for account in self.accounts.iter_mut().filter(|account| !account.requests.is_empty()) {
-            let kept = previous.iter().map(|at| at.and_then(|at| account.requests.get(at)).cloned());
-            account.requests =
-                kept.map(|kept| kept.unwrap_or_else(|| Requests::new(Histogram::new(self.digits)))).collect();
-        }
+    /// Goes on with the requesters and targets of `scenario`, which are known by their names.
+    pub fn follow_requests(&mut self, earlier: &Scenario, scenario: &Scenario) {
+        let requesters: HashMap<_, _> = scenario.requesters.iter().map(|it| &it.name).zip(0..).collect();
+        let kept = std::mem::take(&mut self.requests).into_iter().filter_map(|((requester, target), requests)| {
+            let target = scenario.targets.iter().position(|it| it.name == earlier.targets[target].name)?;
+            Some(((*requesters.get(&earlier.requesters[requester].name)?, target), requests))
+        });
+        self.requests = kept.collect();
+    }
+
+    /// The targets that the requester lists or has used.
+    pub(super) fn accelerators(&self, scenario: &Scenario, requester: usize) -> Vec<(String, Accelerator)> {
+        let of_targets = scenario.targets.iter().enumerate().filter_map(|(index, target)| {
+            let used = self.requests.get(&(requester, index)).map(|requests| requests.report(self));
+            let listed = scenario.requesters[requester].allotment(index).map(|_| Accelerator::default());
+            Some((target.name.clone(), used.or(listed)?))
+        });
+        of_targets.collect()
     }
 }

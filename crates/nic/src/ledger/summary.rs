@@ -55,6 +55,9 @@ impl Ledger {
                 (scenario.tenants[index].name.clone(), summary.tenant(index, account, timeline, standing))
             },
         );
+        let others = scenario.requesters.iter().enumerate().skip(plan.tenants.len());
+        let tenants =
+            tenants.chain(others.map(|(index, requester)| (requester.name.clone(), summary.requester(index))));
         let mut report = Report {
             version: report::VERSION,
             fairlane_version: env!("CARGO_PKG_VERSION"),
@@ -76,6 +79,7 @@ impl Ledger {
             ingresses: Vec::new(),
             engines: Vec::new(),
             cluster: None,
+            busy: None,
             sandbox_gaps: Vec::new(),
             warnings: plan.warnings.iter().cloned().chain(self.timeline.warning()).collect(),
             scenario: scenario.resolved.clone(),
@@ -121,7 +125,8 @@ impl Summary<'_> {
             ages.summary(period_ns)
         });
         let mut tenant = report::Tenant {
-            accelerators: self.accelerators(index, &account).collect(),
+            accelerators: self.ledger.accelerators(self.scenario, index).into_iter().collect(),
+            is_without_kernel: false,
             cache: None,
             host: None,
             bottleneck: account.bottleneck(&self.context(index, &account, end, standing.link_bound)),
@@ -173,14 +178,25 @@ impl Summary<'_> {
         tenant
     }
 
-    /// Those that the tenant lists or has used.
-    fn accelerators(&self, tenant: usize, account: &Account) -> impl Iterator<Item = (String, report::Accelerator)> {
-        let allotments = &self.scenario.tenants[tenant].allotments;
-        self.scenario.accelerators.iter().enumerate().filter_map(move |(index, accelerator)| {
-            let used = account.requests.get(index).filter(|requests| !requests.is_empty());
-            let listed = allotments.iter().any(|allotment| allotment.accelerator == index).then(Default::default);
-            Some((accelerator.name.clone(), used.map(|requests| requests.report(self.ledger)).or(listed)?))
-        })
+    /// One that has no kernel, and so only requests. Its `expect` is of those: their sum, and the slowest target's.
+    fn requester(&self, index: usize) -> report::Tenant {
+        let accelerators = self.ledger.accelerators(self.scenario, index);
+        let (mut all, expect) = (report::Tenant::default(), &self.scenario.requesters[index].expect);
+        for (_, report::Accelerator { requests, failed, gbps, iops, latency_ns, .. }) in &accelerators {
+            let (packets, most) = (&mut all.packets, &mut all.latency_ns);
+            (all.gbps, all.mpps) = (all.gbps + gbps, all.mpps + iops / 1e6);
+            (packets.offered, packets.faulted) = (packets.offered + requests, packets.faulted + failed);
+            (most.p50, most.p99) = (most.p50.max(latency_ns.p50), most.p99.max(latency_ns.p99));
+            (most.p999, most.max) = (most.p999.max(latency_ns.p999), most.max.max(latency_ns.max));
+        }
+        // One that has had no answer has not kept its promise.
+        all.packets.offered = all.packets.offered.max(1);
+        report::Tenant {
+            expectations: expectations(expect, &all, report::Summary::default()),
+            accelerators: accelerators.into_iter().collect(),
+            is_without_kernel: true,
+            ..Default::default()
+        }
     }
 
     fn add_groups(&self, report: &mut Report) {
@@ -211,7 +227,9 @@ impl Summary<'_> {
         if self.now < self.ledger.warmup_end {
             report.warnings.push("the run ended within `run.warmup`, so no rate or latency was measured".into());
         }
-        let untried = |tenant: &report::Tenant| tenant.packets.offered == 0 && !tenant.expectations.is_empty();
+        let untried = |tenant: &report::Tenant| {
+            !tenant.is_without_kernel && tenant.packets.offered == 0 && !tenant.expectations.is_empty()
+        };
         if let Some((name, _)) = report.tenants.iter().find(|tenant| untried(tenant.1)) {
             let name = name.escape_debug();
             report.warnings.push(format!("\"{name}\" was offered no packet, so its `expect` was not put to the test"));
