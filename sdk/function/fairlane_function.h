@@ -111,6 +111,47 @@ int64_t fairlane_time_left_us(void);
 /* Writes the W3C traceparent of the HTTP request that led to this task and gives 1, or gives 0 if none did. */
 int fairlane_traceparent(char text[FAIRLANE_TRACEPARENT_SIZE]);
 
+/* Accelerators; docs/accelerators-live.md explains them. These calls also work outside a task, and in a process that
+ * is no function. An accelerator and its requests are for one thread. */
+
+/* A way to one of the accelerators that the tenant lists, with memory that the node shares. */
+typedef struct fairlane_accelerator fairlane_accelerator_t;
+/* Buffers in that memory for input and output. It can be used again and again. */
+typedef struct fairlane_request fairlane_request_t;
+
+/* A key has 16, 24 or 32 bytes. For aes-ctr, the nonce is the first counter block, of 16. For aes-gcm it has 12, and
+ * the tag covers the associated data too, which may be NULL and 0. */
+typedef struct {
+    const void *key;
+    size_t key_size;
+    const void *nonce;
+    size_t nonce_size;
+    const void *associated;
+    size_t associated_size;
+} fairlane_cipher_t;
+
+/* In a function: opens one, with `memory` bytes for its requests. It blocks the replica, so do it once, at the start. */
+fairlane_accelerator_t *fairlane_accelerator_open(const char *name, size_t memory);
+/* Likewise in any other process, for the tenant whose `socket` that is. */
+fairlane_accelerator_t *fairlane_accelerator_connect(const char *socket, const char *name, size_t memory);
+/* Takes `accelerator`, which may be NULL. Its requests go on working, and its memory goes back with the last. */
+void fairlane_accelerator_close(fairlane_accelerator_t *accelerator);
+/* With room for up to 16 MiB of input. With stages, each one's output must fit, and takes that memory twice. */
+fairlane_request_t *fairlane_request_new(fairlane_accelerator_t *accelerator, size_t input_capacity,
+                                         size_t output_capacity);
+/* Takes `request`, which may be NULL, or under way. */
+void fairlane_request_free(fairlane_request_t *request);
+/* Makes its input `length` bytes long, and gives them to be written before it is submitted. */
+uint8_t *fairlane_request_input(fairlane_request_t *request, size_t length);
+/* These copy what AES needs, for the next submission alone. With aes-gcm, what is encrypted ends with a 16-byte tag. */
+int fairlane_request_encrypt(fairlane_request_t *request, const fairlane_cipher_t *cipher);
+int fairlane_request_decrypt(fairlane_request_t *request, const fairlane_cipher_t *cipher);
+/* Starts it. FAIRLANE_ERROR_BUSY says that every queue pair is full: wait for an earlier one, and try again. */
+int fairlane_request_submit(fairlane_request_t *request);
+/* Waits until it has ended; outside a task, that blocks the thread. Gives its output, which lasts until it is next
+ * submitted, and sets `*length`. */
+const uint8_t *fairlane_request_wait(fairlane_request_t *request, size_t *length);
+
 /* Of the task's last error, or 0 and "" if it has had none. The text lasts until its next, or its end. */
 int fairlane_error_kind(void);
 const char *fairlane_error_text(void);

@@ -7,9 +7,6 @@ use ctr::cipher::{KeyIvInit, StreamCipher};
 use crate::transfer::{Progress, Transfer};
 use crate::{Failure, Lengths};
 
-/// What one step encrypts. GHASH pads each piece, so this is a whole number of blocks.
-pub(crate) const PIECE_BYTES: usize = 4096;
-
 pub(crate) enum Keystream {
     Aes128(Box<Ctr128BE<Aes128Enc>>),
     Aes192(Box<Ctr128BE<Aes192Enc>>),
@@ -48,9 +45,8 @@ impl CounterMode {
         if lengths.output < lengths.input { Err(Failure::NoRoom) } else { Ok(Self(keystream)) }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
-        let mut space = [0; PIECE_BYTES];
-        let piece = transfer.read(&mut space);
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+        let piece = transfer.read(&mut space[..transfer.pieces.cipher]);
         self.0.apply(piece);
         transfer.write(piece)?;
         Ok(Progress::done_if(transfer.input_left() == 0))

@@ -7,19 +7,21 @@
 use zlib_rs::{Deflate, DeflateFlush, Status};
 
 use crate::Failure;
+use crate::pieces::Pieces;
 use crate::transfer::{Progress, Transfer};
 
-/// What one step compresses. The step that slides the window, once in 32 KiB, takes up to twice as long as others.
-const PIECE_BYTES: usize = 512;
-/// A fixed code takes at most nine bits a byte. The rest is for the block's header and the flush.
-const BLOCK_BYTES: usize = PIECE_BYTES + PIECE_BYTES / 8 + 32;
 const STORED_HEADER_BYTES: usize = 5;
 const WINDOW_BITS: u8 = 15;
 
 /// Room that is enough to deflate any input of this length.
 pub fn deflate_bound(input_bytes: u32) -> u64 {
     let input_bytes = u64::from(input_bytes);
-    input_bytes + input_bytes.div_ceil(PIECE_BYTES as u64).max(1) * STORED_HEADER_BYTES as u64
+    input_bytes + input_bytes.div_ceil(Pieces::SHORT.deflate as u64).max(1) * STORED_HEADER_BYTES as u64
+}
+
+/// A fixed code takes at most nine bits a byte. The rest is for the block's header and the flush.
+pub(crate) fn block_bytes(piece_bytes: usize) -> usize {
+    piece_bytes + piece_bytes / 8 + 32
 }
 
 pub(crate) struct Deflater(Deflate);
@@ -35,19 +37,19 @@ impl Deflater {
         self.0.reset();
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
-        let (mut space, mut block) = ([0; PIECE_BYTES], [0; BLOCK_BYTES]);
-        let piece = transfer.read(&mut space);
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+        let (space, block) = space.split_at_mut(transfer.pieces.deflate);
+        let piece = transfer.read(space);
         let last = transfer.input_left() == 0;
         // Each block ends on a byte boundary, so that a stored one can take its place.
         let (flush, flushed) =
             if last { (DeflateFlush::Finish, Status::StreamEnd) } else { (DeflateFlush::SyncFlush, Status::Ok) };
         let before = self.0.total_out();
-        let status = self.0.compress(piece, &mut block, flush);
+        let status = self.0.compress(piece, block, flush);
         let mut length = (self.0.total_out() - before) as usize;
-        assert!(status == Ok(flushed) && length < BLOCK_BYTES, "a block fits in its buffer");
+        assert!(status == Ok(flushed) && length < block.len(), "a block fits in its buffer");
         if length > STORED_HEADER_BYTES + piece.len() {
-            length = store(piece, last, &mut block);
+            length = store(piece, last, block);
         }
         transfer.write(&block[..length])?;
         Ok(Progress::done_if(last))

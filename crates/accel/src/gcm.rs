@@ -4,7 +4,7 @@
 use ghash::GHash;
 use ghash::universal_hash::UniversalHash;
 
-use crate::counter_mode::{Keystream, PIECE_BYTES};
+use crate::counter_mode::Keystream;
 use crate::transfer::{Progress, Transfer, front};
 use crate::{Failure, Lengths};
 
@@ -58,12 +58,12 @@ impl Seal {
         }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
-        let (gcm, mut space) = (&mut self.0, [0; PIECE_BYTES]);
-        if !gcm.absorb_associated(transfer, &mut space) {
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+        let (gcm, space) = (&mut self.0, &mut space[..transfer.pieces.cipher]);
+        if !gcm.absorb_associated(transfer, space) {
             return Ok(Progress::More);
         }
-        let piece = transfer.read(&mut space);
+        let piece = transfer.read(space);
         gcm.keystream.apply(piece);
         gcm.ghash.update_padded(piece);
         transfer.write(piece)?;
@@ -92,13 +92,13 @@ impl Open {
         if lengths.output < text_bytes { Err(Failure::NoRoom) } else { Ok(Self { gcm, text_bytes, authentic: false }) }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
-        let mut space = [0; PIECE_BYTES];
-        if !self.gcm.absorb_associated(transfer, &mut space) {
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+        let space = &mut space[..transfer.pieces.cipher];
+        if !self.gcm.absorb_associated(transfer, space) {
             return Ok(Progress::More);
         }
         let text_left = self.text_bytes - transfer.at.input;
-        let piece = transfer.read(front(&mut space, text_left as usize));
+        let piece = transfer.read(front(space, text_left as usize));
         let last = transfer.at.input == self.text_bytes;
         if !self.authentic {
             self.gcm.ghash.update_padded(piece);
@@ -106,7 +106,7 @@ impl Open {
                 return Ok(Progress::More);
             }
             self.check_tag(transfer)?;
-            if self.text_bytes as usize > PIECE_BYTES {
+            if self.text_bytes as usize > transfer.pieces.cipher {
                 transfer.at.input = 0;
                 return Ok(Progress::More);
             }

@@ -5,8 +5,6 @@ use sha3::{Digest, Sha3_512};
 use crate::transfer::{Progress, Transfer};
 use crate::{Failure, Lengths};
 
-/// What one step hashes: the sponge takes 72 bytes a permutation.
-const PIECE_BYTES: usize = 14 * 72;
 const DIGEST_BYTES: u32 = 64;
 
 pub(crate) struct Hash(Sha3_512);
@@ -16,8 +14,8 @@ impl Hash {
         if lengths.output < DIGEST_BYTES { Err(Failure::NoRoom) } else { Ok(Self(Sha3_512::new())) }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
-        self.0.update(transfer.read(&mut [0; PIECE_BYTES]));
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+        self.0.update(transfer.read(&mut space[..transfer.pieces.hash]));
         if transfer.input_left() > 0 {
             return Ok(Progress::More);
         }

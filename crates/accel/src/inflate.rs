@@ -6,8 +6,6 @@ use zlib_rs::{Inflate, InflateFlush, Status};
 use crate::Failure;
 use crate::transfer::{Progress, Transfer, front};
 
-const INPUT_BYTES: usize = 512;
-const OUTPUT_BYTES: usize = 1024;
 /// The largest window that RFC 1951 allows.
 const WINDOW_BITS: u8 = 15;
 /// A step that ends a block may move no bytes, when the block's last bits were read already. The decoder holds at
@@ -32,12 +30,12 @@ impl Inflater {
         self.idle_steps = 0;
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
-        let (mut input, mut output) = ([0; INPUT_BYTES], [0; OUTPUT_BYTES]);
-        let input = transfer.peek(&mut input);
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+        let (input, output) = space.split_at_mut(transfer.pieces.inflate_input);
+        let input = transfer.peek(input);
         // One byte more than there is room for tells a stream that goes on from one that fills the output exactly.
         let room = transfer.room();
-        let output = front(&mut output, room.saturating_add(1));
+        let output = front(output, room.saturating_add(1).min(transfer.pieces.inflate_output));
         let status = self.stream.decompress(input, output, InflateFlush::Block);
         let consumed = self.stream.total_in() as u32 - transfer.at.input;
         let made = (self.stream.total_out() - u64::from(transfer.at.output)) as usize;

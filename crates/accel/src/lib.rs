@@ -1,4 +1,4 @@
-//! The codecs and ciphers behind a kernel's accelerator calls.
+//! The codecs and ciphers behind accelerators.
 //!
 //! A [`Unit`] does a request in steps of bounded work, so that a live node can serve other tenants between them.
 //! Nothing here reads a clock: the output and the [`Outcome`] depend on the request alone, and the simulator times a
@@ -10,7 +10,9 @@ mod deflate;
 mod gcm;
 mod hash;
 mod inflate;
+mod moving;
 mod patterns;
+mod pieces;
 mod request;
 mod search;
 mod transfer;

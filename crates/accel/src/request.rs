@@ -35,6 +35,10 @@ pub enum Operation<'a> {
     /// Finds the match that ends first. The output is empty if there is none. Otherwise it is two little-endian
     /// `u32`s: the index of the pattern (the lowest, if several end there) and the offset of the match's end.
     Regex(&'a Patterns),
+    /// Reads the input, and has no output.
+    Read,
+    /// Copies the input to the output.
+    Copy,
 }
 
 /// The sizes of a request's buffers, in bytes.

@@ -4,9 +4,6 @@ use crate::automaton::{Entry, Next};
 use crate::transfer::{Progress, Transfer};
 use crate::{Failure, Patterns};
 
-/// What one step scans.
-const PIECE_BYTES: usize = 1024;
-
 pub(crate) struct Search {
     patterns: Patterns,
     state: Entry,
@@ -17,10 +14,9 @@ impl Search {
         Self { patterns: patterns.clone(), state: Entry::START }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer) -> Result<Progress, Failure> {
+    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
         let Some(automaton) = self.patterns.automaton() else { return Ok(Progress::Done) };
-        let mut space = [0; PIECE_BYTES];
-        let piece = transfer.peek(&mut space);
+        let piece = transfer.peek(&mut space[..transfer.pieces.search]);
         let mut state = self.state;
         // A match shows one byte late, as `$` and `\b` depend on what follows it.
         for (end, &byte) in (transfer.at.input..transfer.lengths.input).zip(&*piece) {

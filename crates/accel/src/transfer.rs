@@ -1,7 +1,9 @@
 //! The way through a request's buffers. Every copy to or from the tenant is kept within bounds here.
 //!
-//! Callers copy into fresh arrays on the stack, so no buffer carries one tenant's bytes into another's request.
+//! A step works on copies, in its unit's *space*. It uses only the part of that which it has just filled, so nothing
+//! of one request shows in the next.
 
+use crate::pieces::Pieces;
 use crate::{Buffers, Failure, Lengths, Outcome};
 
 /// How far a request has come in each of its buffers.
@@ -17,6 +19,7 @@ pub(crate) struct Transfer<'a> {
     pub buffers: &'a mut dyn Buffers,
     pub lengths: Lengths,
     pub at: &'a mut Position,
+    pub pieces: &'static Pieces,
 }
 
 impl Transfer<'_> {

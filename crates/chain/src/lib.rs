@@ -24,7 +24,7 @@ use fairlane_scenario::Error;
 pub use admission::{admit, check_credentials};
 pub use fabric::tcp::fuzz_frames;
 pub use fairlane_sandbox::{LAUNCHER_COMMAND, run_launcher};
-pub use nodes::{Change, Nodes, Opened};
+pub use nodes::{Change, Nodes, OpenQueues, Opened};
 pub use revision::STOCK_COMMAND;
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

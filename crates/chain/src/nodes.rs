@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use fairlane_sandbox::{Sandbox, Share};
 use fairlane_scenario::{Error, MAX_INGRESS_WORKERS, Node, Place, Result, Scenario};
 use fairlane_sched::IoPolicy;
 use fairlane_shm::pool::{self, Geometry, MAX_NODE_SLOTS};
+use fairlane_shm::queues::Refusal;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use rustls::ServerConfig;
@@ -34,6 +36,10 @@ const BACKLOG: i32 = 1 << 16;
 
 /// Says why an address cannot be listened on.
 pub type CannotListen = fn(SocketAddr, &io::Error) -> Error;
+
+/// Answers a function that asks for an accelerator, given its node's place, its tenant and its message.
+pub type OpenQueues =
+    Arc<dyn Fn((usize, &str), &[u8]) -> std::result::Result<[OwnedFd; 3], (Refusal, String)> + Send + Sync>;
 
 /// What takes privilege: the nodes' sockets and credentials, and their cgroups.
 pub struct Opened {
@@ -80,8 +86,10 @@ impl Opened {
     }
 
     /// Starts the threads, with no tenants yet. Functions that name no `cpus` get this thread's.
-    pub fn start(self, scenario: &Scenario) -> Result<Nodes> {
-        let running = scenario.nodes.iter().zip(self.doors).map(|(node, it)| Running::start(node, it, &self.sandbox));
+    pub fn start(self, scenario: &Scenario, open_queues: OpenQueues) -> Result<Nodes> {
+        let running = scenario.nodes.iter().zip(self.doors).enumerate();
+        let running =
+            running.map(|(at, (node, it))| Running::start(node, it, &self.sandbox, (at, Arc::clone(&open_queues))));
         let running = running.collect::<Result<_>>()?;
         let (chains, shares, closes_at) = Default::default();
         Ok(Nodes { running, sandbox: self.sandbox, chains, shares, closes_at, is_stopping: false })
@@ -102,11 +110,11 @@ struct Running {
 }
 
 impl Running {
-    fn start(node: &Node, doors: Doors, sandbox: &Arc<Sandbox>) -> Result<Self> {
+    fn start(node: &Node, doors: Doors, sandbox: &Arc<Sandbox>, queues: (usize, OpenQueues)) -> Result<Self> {
         let (Doors { ingress, fabric: listener, secret }, carrier) = (doors, Carrier::open(&node.fabric)?);
         let address = listener.as_ref().map(TcpListener::local_addr).transpose().map_err(out_of_resources)?;
         let joined = carrier.start(Joining { name: &node.name, secret, timeout: node.fabric.timeout, listener })?;
-        Self::around(node, (address, carrier), joined, ingress, sandbox).map_err(out_of_resources)
+        Self::around(node, (address, carrier), joined, ingress, sandbox, queues).map_err(out_of_resources)
     }
 
     /// Starts the rest of it, around its fabric.
@@ -116,6 +124,7 @@ impl Running {
         (joined, membership): (Box<dyn Fabric>, Arc<Membership>),
         ingress: Option<(TcpListener, Option<Arc<ServerConfig>>)>,
         sandbox: &Arc<Sandbox>,
+        queues: (usize, OpenQueues),
     ) -> io::Result<Self> {
         let allowed = rustix::thread::sched_getaffinity(None)?;
         let cpus: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
@@ -144,6 +153,7 @@ impl Running {
             ingress: ingress.clone(),
             node_slots: 1 + workers,
             cpus,
+            queues,
             started_at: pool::now(),
         };
         let (supervisor, thread) = Supervisor::start(premises)?;

@@ -37,6 +37,9 @@ enum Command {
     Top(commands::top::Arguments),
     /// Validate a scenario and show how its tenants fit the device and the nodes; run nothing
     Check(commands::check::Arguments),
+    /// Measure an accelerator on this machine, and write its profile
+    #[cfg(target_os = "linux")]
+    Calibrate(commands::calibrate::Arguments),
     /// Compile a kernel against the built-in SDK
     Cc(commands::cc::Arguments),
     /// Write a scenario and a kernel to start from
@@ -72,6 +75,8 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Stock(function) => Ok(function.run()),
         Command::Check(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
+        #[cfg(target_os = "linux")]
+        Command::Calibrate(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Cc(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Init(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Command::Reproduce(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),

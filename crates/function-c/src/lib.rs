@@ -5,6 +5,8 @@
 #![cfg(target_os = "linux")]
 
 #[allow(unsafe_code)]
+mod accelerator;
+#[allow(unsafe_code)]
 mod arguments;
 #[allow(unsafe_code)]
 mod calling;

@@ -17,8 +17,11 @@
 //!
 //! All of this runs on the thread that called [`serve`] or [`run`], and panics anywhere else. Any future can be
 //! awaited there if it needs no runtime of its own, and may be woken from another thread.
+//!
+//! An [`accelerator`] is the exception: it works on any thread, and in processes that are no functions.
 #![cfg(target_os = "linux")]
 
+pub mod accelerator;
 mod calling;
 mod error;
 mod message;

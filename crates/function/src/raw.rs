@@ -6,7 +6,9 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use fairlane_shm::Mapping;
 use fairlane_shm::pool::Buffer;
+use fairlane_shm::queues::Layout;
 
+use crate::accelerator::Block;
 use crate::runtime::Signal;
 
 fn start(pages: &Mapping, buffer: &Buffer) -> *mut u8 {
@@ -26,6 +28,26 @@ pub(crate) fn bytes<'a>(pages: &'a Mapping, buffer: &'a Buffer) -> &'a [u8] {
 pub(crate) fn bytes_mut<'a>(pages: &'a Mapping, buffer: &'a mut Buffer) -> &'a mut [u8] {
     // SAFETY: likewise, and that right is borrowed exclusively.
     unsafe { std::slice::from_raw_parts_mut(start(pages, buffer), buffer.capacity()) }
+}
+
+#[inline]
+fn block_start(pages: &Mapping, layout: Layout, block: &Block) -> *mut u8 {
+    assert!(pages.holds(layout.buffers() + block.offset(), block.bytes()));
+    pages.address(layout.buffers() + block.offset()).cast_mut()
+}
+
+/// All of a block of an accelerator's memory, whose request must not be under way.
+#[inline]
+pub(crate) fn block<'a>(pages: &'a Mapping, layout: Layout, block: &'a Block) -> &'a [u8] {
+    // SAFETY: the range is mapped, and `Block` is the only right to it. The node writes there only for a request that
+    // is under way.
+    unsafe { std::slice::from_raw_parts(block_start(pages, layout, block), block.bytes()) }
+}
+
+#[inline]
+pub(crate) fn block_mut<'a>(pages: &'a Mapping, layout: Layout, block: &'a mut Block) -> &'a mut [u8] {
+    // SAFETY: likewise, and that right is borrowed exclusively.
+    unsafe { std::slice::from_raw_parts_mut(block_start(pages, layout, block), block.bytes()) }
 }
 
 /// The socket that this process was started with.

@@ -15,6 +15,8 @@ use fairlane_scenario::{
 use fairlane_sched::ComputePolicy;
 use fairlane_traffic::Matcher;
 
+use crate::Promises;
+
 /// A scenario whose tenants fit its nodes, or its device if it has none.
 #[derive(Clone)]
 pub struct Admission {
@@ -22,6 +24,8 @@ pub struct Admission {
     pub scenario: Arc<Scenario>,
     /// What each tenant gets.
     pub plan: Arc<Plan>,
+    /// What their processes get of accelerators.
+    pub promises: Arc<Promises>,
     pub(crate) matcher: Arc<Matcher>,
 }
 
@@ -43,9 +47,11 @@ impl Admission {
         let machine = rustix::system::sysinfo();
         let part = machine.totalram as u64 * u64::from(machine.mem_unit) / scenario.nodes.len().max(1) as u64;
         scenario.nodes.iter_mut().for_each(|node| node.memory = node.memory.or(Some(part)));
-        let (plan, matcher) = (plan(&scenario, kernels)?, Matcher::new(&scenario.tenants)?);
+        let (mut plan, matcher) = (plan(&scenario, kernels)?, Arc::new(Matcher::new(&scenario.tenants)?));
+        let promises = Arc::new(Promises::new(&scenario, &plan)?);
+        plan.warnings.extend(promises.warnings(&scenario));
         plan.resolve(&mut scenario);
-        Ok(Self { scenario: Arc::new(scenario), plan: Arc::new(plan), matcher: Arc::new(matcher) })
+        Ok(Self { scenario: Arc::new(scenario), plan: Arc::new(plan), promises, matcher })
     }
 
     /// The same, but for one tenant's kernel.
@@ -62,6 +68,10 @@ impl Admission {
         let mut names = self.scenario.tenants.iter().map(|tenant| tenant.name.as_str());
         let remedy = names.clone();
         names.position(|known| known == name).ok_or_else(|| {
+            if self.scenario.requesters.iter().any(|requester| requester.name == name) {
+                return Error::new(format!("\"{}\" has no kernel", name.escape_debug()))
+                    .remedy("give it one, with `apply`");
+            }
             Error::new(format!("there is no tenant \"{}\"", name.escape_debug())).remedy(suggest(name, remedy))
         })
     }
@@ -117,11 +127,7 @@ fn plan(scenario: &Scenario, kernels: Vec<Arc<Kernel>>) -> Result<Plan> {
         ),
         (any(|tenant| tenant.colours.is_some()), "a node does not partition its cache, so `colours` has no effect"),
         (
-            scenario.requesters.iter().flat_map(|tenant| &tenant.allotments).any(|it| it.min.or(it.max).is_some()),
-            "a node runs requests in their tenants' own turns, so an accelerator's `min` and `max` have no effect",
-        ),
-        (
-            !is_live && scenario.sources.is_empty(),
+            !is_live && scenario.sources.is_empty() && scenario.request_sources.is_empty(),
             "to serve real packets, add a node: the line `[nodes.here]` is enough",
         ),
         (

@@ -87,6 +87,9 @@ pub(crate) struct PortFacts {
 pub(crate) struct Generation {
     pub(crate) admission: Admission,
     pub(crate) workers: u32,
+    pub(crate) made_at: u64,
+    /// What kernels have of each worker when accelerators' clients are busy.
+    pub(crate) kernels_part: f64,
     pub(crate) ports: Vec<PortFacts>,
     /// Each tenant's port to its host.
     pub(crate) relays: Vec<Option<usize>>,
@@ -139,6 +142,8 @@ impl Generation {
         Ok(Self {
             admission: admission.clone(),
             workers,
+            made_at: now,
+            kernels_part: admission.promises.kernels_part(&admission.scenario, workers),
             residents,
             previous,
             setup_logs,

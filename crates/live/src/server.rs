@@ -14,6 +14,7 @@ use fairlane_traffic::PcapWriter;
 use crate::control::Doors;
 use crate::port::replay::{Played, Replay};
 use crate::port::{Link, News, Opened};
+use crate::requests::{self, Client, Reception, Unplayed};
 use crate::service::{Service, Shared};
 use crate::{Admission, machine, socket};
 
@@ -58,6 +59,8 @@ pub struct Server {
     cpus: Vec<Vec<usize>>,
     doors: Arc<Doors>,
     functions: fairlane_chain::Opened,
+    /// A replay's sources of requests.
+    players: Vec<Box<Client>>,
     endings: (Sender<Ending>, Receiver<Ending>),
 }
 
@@ -66,7 +69,9 @@ impl Server {
     pub fn open(admission: Admission) -> Result<Self> {
         machine::raise_file_limit();
         let scenario = &Arc::clone(&admission.scenario);
-        let has_only_functions = scenario.tenants.is_empty() && scenario.nodes.iter().all(|node| node.ports.is_empty());
+        let has_only_functions = scenario.tenants.is_empty()
+            && admission.promises.all().is_empty()
+            && scenario.nodes.iter().all(|node| node.ports.is_empty());
         let (user, cpus) =
             (machine::common_user(&scenario.nodes)?, machine::assign_cpus(&scenario.nodes, has_only_functions)?);
         let applicant = Applicant::new(scenario)?.map(|applicant| (applicant, admission.clone()));
@@ -76,9 +81,12 @@ impl Server {
         let mut ports = scenario.nodes.iter().map(Opened::new).collect::<Result<Vec<_>>>()?;
         let doors = Doors::open(scenario)?;
         let functions = fairlane_chain::Opened::new(scenario, user.map(|user| user.0), socket::cannot_listen)?;
+        let unplayed = Unplayed::default();
+        let players = requests::play(&admission, &unplayed)?;
         if admission.is_replay() {
             let done = endings.0.clone();
-            let replay = Replay::new(scenario, Box::new(move |played| drop(done.send(Ending::Played(played)))))?;
+            let replay =
+                Replay::new(scenario, unplayed, Box::new(move |played| drop(done.send(Ending::Played(played)))))?;
             let link = Link { queues: vec![Box::new(replay)], to_host: Vec::new() };
             let news = News { port: 0, link: Some(link), is_up: true, state: String::new() };
             ports.push(Opened { news: vec![news], ..Opened::default() });
@@ -89,7 +97,7 @@ impl Server {
             }
             machine::shed_privileges(user)?;
         }
-        Ok(Self { admission, applicant, ports, cpus, doors, functions, endings })
+        Ok(Self { admission, applicant, ports, cpus, doors, functions, players, endings })
     }
 
     /// A way to end it.
@@ -115,8 +123,14 @@ impl Server {
         let (stopper, (applicant, file)) = (self.stopper(), self.applicant.unzip());
         let seed = file.as_ref().filter(|file| file.has_tenants()).map(Admission::stored);
         let membership = applicant.map(|applicant| applicant.introduce(seed).map(Arc::new)).transpose()?;
-        let functions = (self.functions.start(&self.admission.scenario)?, membership.clone());
-        let service = Service::start(&self.admission, (&mut self.ports, &self.cpus), functions, &self.doors, tap)?;
+        let reception = Arc::new(Reception::default());
+        let of_functions = Arc::clone(&reception);
+        let open_queues =
+            Arc::new(move |asker: (usize, &str), message: &[u8]| of_functions.admit(asker, message, true));
+        let functions = (self.functions.start(&self.admission.scenario, open_queues)?, membership.clone());
+        let service =
+            Service::start(&self.admission, (&mut self.ports, &self.cpus), functions, (&self.doors, &reception), tap)?;
+        service.lock().play(self.players);
         for (node, opened) in self.ports.iter_mut().enumerate() {
             for keeper in opened.keepers.drain(..) {
                 let service = Arc::clone(&service);

@@ -30,7 +30,8 @@ pub struct Accelerator {
     pub ratio: f64,
     /// Among tenants.
     pub sharing: Sharing,
-    pub(crate) profile: Option<PathBuf>,
+    /// The file that its curve was measured into.
+    pub profile: Option<PathBuf>,
 }
 
 /// What a request can be sent to: one accelerator, or several that it passes through in turn.

@@ -190,10 +190,10 @@ impl Scenario {
             Tenant::read_all(fields, (&device, &groups), (&accelerators, &targets), purpose)
         })?;
         let is_in_cluster = purpose == Purpose::Serve && fields.has("cluster");
-        let has_functions = is_in_cluster || !chains.is_empty();
+        let has_processes = is_in_cluster || !chains.is_empty() || requesters.len() > tenants.len();
         let nodes = match purpose {
             Purpose::Sim => Vec::new(),
-            Purpose::Serve => fields.table("nodes", |fields| Node::read_all(fields, &tenants, has_functions))?,
+            Purpose::Serve => fields.table("nodes", |fields| Node::read_all(fields, &tenants, has_processes))?,
         };
         flows::check_outputs(&tenants, &nodes)?;
         let cluster = is_in_cluster.then(|| fields.table("cluster", Cluster::read)).transpose()?;

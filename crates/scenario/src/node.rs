@@ -123,9 +123,9 @@ impl Field for SocketAddr {
 }
 
 impl Node {
-    pub(crate) fn read_all(fields: &mut Fields, tenants: &[Tenant], has_functions: bool) -> Result<Vec<Self>> {
+    pub(crate) fn read_all(fields: &mut Fields, tenants: &[Tenant], has_processes: bool) -> Result<Vec<Self>> {
         fields.named("nodes", MAX_NODES, |name, fields| {
-            let node = Self::read(name, fields, tenants, has_functions)?;
+            let node = Self::read(name, fields, tenants, has_processes)?;
             let names = Names::new("port", node.ports.iter().map(|port| port.name.as_str()).chain([HOST]));
             for (names_wanted, place) in tenants.iter().map(|tenant| &tenant.forward_to) {
                 names_wanted.iter().try_for_each(|name| names.find(name, place).map(drop))?;
@@ -134,7 +134,7 @@ impl Node {
         })
     }
 
-    fn read(name: &str, fields: &mut Fields, tenants: &[Tenant], has_functions: bool) -> Result<Self> {
+    fn read(name: &str, fields: &mut Fields, tenants: &[Tenant], has_processes: bool) -> Result<Self> {
         let place = fields.node.key_place.clone();
         let own = ["workers", "cpus", "memory", "ports", "control", "metrics", "user", "ingress"];
         fields.declare(&[&own[..], &Ingress::KEYS, &Fabric::KEYS, &Rdma::KEYS].concat())?;
@@ -149,8 +149,8 @@ impl Node {
         }
         let ports = fields.tables("ports", |fields| Port::read(fields, workers))?;
         let ports = ports.unwrap_or_else(|| loopback_ports(tenants, &place));
-        let is_for_functions = has_functions || ingress.is_some() || fabric.address.is_some();
-        if ports.is_empty() && !is_for_functions || ports.len() > MAX_PORTS {
+        let is_for_processes = has_processes || ingress.is_some() || fabric.address.is_some();
+        if ports.is_empty() && !is_for_processes || ports.len() > MAX_PORTS {
             return Err(Error::new(format!("a node has 1 to {MAX_PORTS} ports, and this one has {}", ports.len()))
                 .at(&place, "")
                 .remedy("list them, as in `ports = [{ listen = \"127.0.0.1:7000\" }]`"));

@@ -2,13 +2,17 @@
 
 use crate::accelerator::MAX_ACCELERATORS;
 use crate::curve::SIZES;
-use crate::fields::Fields;
+use crate::fields::{Fields, FilePath};
 use crate::tenant::{Names, weights};
 use crate::tree::Value;
 use crate::units::{Bytes, Rate};
 use crate::{Accelerator, AcceleratorKind, Error, Expect, Place, Result, Target};
 
 const MAX_QUEUE_PAIRS: u32 = 256;
+/// A descriptor's offsets have 32 bits.
+const MEMORY: std::ops::RangeInclusive<Bytes> = Bytes(4 << 10)..=Bytes(2 << 30);
+/// It holds the largest request, through stages.
+const DEFAULT_MEMORY_BYTES: u64 = 64 << 20;
 
 /// A tenant that may send requests to accelerators: from its kernel, its functions or the host.
 #[derive(Debug)]
@@ -23,6 +27,10 @@ pub struct Requester {
     pub allotments: Vec<Allotment>,
     /// Of its requests, if it has no kernel.
     pub expect: Expect,
+    /// Its socket on a node, if it has no kernel.
+    pub socket: Option<FilePath>,
+    /// Who may use that, besides the node's owner.
+    pub socket_user: Option<(String, Place)>,
 }
 
 /// One tenant's terms at one target.
@@ -42,15 +50,17 @@ pub struct Allotment {
     pub size: Option<u32>,
     /// The rings that it submits on, each with another for completions.
     pub queue_pairs: u32,
+    /// On a node: the most that its processes may share with that for their requests' buffers, together.
+    pub memory_bytes: u64,
     /// What a `regex` looks for, and where that was written.
     pub patterns: (Vec<String>, Place),
 }
 
 impl Requester {
     /// All that a tenant with neither a kernel nor functions can have.
-    pub(crate) const KEYS: [&str; 3] = ["weight", "accelerators", "expect"];
+    pub(crate) const KEYS: [&str; 5] = ["weight", "accelerators", "expect", "socket", "socket_user"];
 
-    /// Leaves `expect` empty.
+    /// Leaves `expect` and the socket empty.
     pub(crate) fn read(name: &str, fields: &mut Fields, all: (&[Accelerator], &[Target])) -> Result<Self> {
         Ok(Self {
             name: name.into(),
@@ -58,6 +68,8 @@ impl Requester {
             weight: weights(fields)?.accelerators,
             allotments: fields.table("accelerators", |fields| Allotment::read_all(fields, all))?,
             expect: Expect::default(),
+            socket: None,
+            socket_user: None,
         })
     }
 
@@ -94,6 +106,7 @@ impl Allotment {
                 burst: burst(fields, max)?,
                 size: fields.within("size", SIZES)?.map(|size| size.0 as u32),
                 queue_pairs: fields.within_or("queue_pairs", 1..=MAX_QUEUE_PAIRS, 1)?,
+                memory_bytes: fields.within("memory", MEMORY)?.map_or(DEFAULT_MEMORY_BYTES, |memory| memory.0),
                 patterns: (fields.get("patterns")?.unwrap_or_default(), fields.place("patterns").clone()),
             })
         })

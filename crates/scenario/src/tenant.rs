@@ -276,6 +276,18 @@ fn size(fields: &mut Fields, key: &'static str, range: RangeInclusive<Bytes>) ->
     Ok(fields.within(key, range)?.map(|size| (size.0, fields.place(key).clone())))
 }
 
+/// A path, and who may connect there.
+type Socket = (Option<FilePath>, Option<(String, Place)>);
+
+fn socket(fields: &mut Fields) -> Result<Socket> {
+    let socket = fields.file("socket")?;
+    let user = fields.get("socket_user")?.map(|user| (user, fields.place("socket_user").clone()));
+    if socket.is_none() {
+        fields.refuse_any(&["socket_user"], "give the tenant a `socket`")?;
+    }
+    Ok((socket, user))
+}
+
 fn files(fields: &mut Fields) -> Result<Memories<FilePath>> {
     let (l1, l2) = (fields.file("l1")?, fields.file("l2")?);
     Ok(Memories { l1, l2, dram: fields.file("dram")?, host: fields.file("host")? })
@@ -346,6 +358,7 @@ impl Tenant {
             if tenant.is_some() {
                 with_kernel.push(requester);
             } else if !targets.is_empty() {
+                (requester.socket, requester.socket_user) = socket(fields)?;
                 without.push(requester);
             }
             if has_chain {
@@ -418,11 +431,7 @@ impl Tenant {
                 .at(fields.place("forward_to"), "")
                 .remedy("list fewer"));
         }
-        let socket = fields.file("socket")?;
-        let socket_user = fields.get("socket_user")?.map(|user| (user, fields.place("socket_user").clone()));
-        if socket.is_none() {
-            fields.refuse_any(&["socket_user"], "give the tenant a `socket`")?;
-        }
+        let (socket, socket_user) = socket(fields)?;
         let join: Time = fields.get("join")?.unwrap_or_default();
         let leave = fields.get("leave")?;
         if leave.is_some_and(|leave| leave <= join) {

@@ -6,6 +6,7 @@ mod host;
 #[allow(unsafe_code)]
 mod mapping;
 pub mod pool;
+pub mod queues;
 
 pub use files::{receive_with, send_with};
 pub use host::{EventKind, EventWriter, HostMemory};

@@ -31,7 +31,7 @@ use crate::ingress::Ingress;
 use crate::mailbox::{Mailbox, Mailer, Poller, mailbox};
 use crate::revision::Revision;
 use crate::tenancy::Home;
-use crate::{engine, locked};
+use crate::{OpenQueues, engine, locked};
 
 const TICK_NS: u64 = 25_000_000;
 /// A tenant that has left a node stays for so long after its last work, for messages that are on their way. A pool is
@@ -54,6 +54,8 @@ pub(crate) struct Premises {
     pub(crate) node_slots: usize,
     /// For functions that name none.
     pub(crate) cpus: Vec<usize>,
+    /// With the node's place.
+    pub(crate) queues: (usize, OpenQueues),
     pub(crate) started_at: u64,
 }
 

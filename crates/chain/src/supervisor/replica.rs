@@ -7,8 +7,9 @@ use std::sync::Arc;
 use fairlane_report::{self as report, ReplicaState};
 use fairlane_sandbox::{Process, Sandbox, Share};
 use fairlane_shm::pool::{Activity, Id, Seat, State, Terms};
+use fairlane_shm::queues::{Opening, Refusal};
 use rustix::event::epoll::EventFlags;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, socketpair};
 
 use super::journal::Journal;
 use crate::mailbox::Poller;
@@ -71,8 +72,9 @@ pub(super) struct Replica {
     function: u16,
     home: Arc<Home>,
     process: Process,
-    /// Until its handshake.
+    /// For its handshake, and for the accelerators that it opens; and whether that is left alone until the next tick.
     channel: Option<OwnedFd>,
+    is_channel_muted: bool,
     /// What it has printed of a line; and whether its pipe is left alone until the next tick.
     output: Vec<u8>,
     is_muted: bool,
@@ -121,6 +123,7 @@ impl Replica {
             home: Arc::clone(berth.home),
             process,
             channel: Some(channel),
+            is_channel_muted: false,
             output: Vec::new(),
             is_muted: false,
             last_line: None,
@@ -136,9 +139,34 @@ impl Replica {
         matches!(self.phase, Phase::Starting | Phase::Ready)
     }
 
-    /// Answers its handshake.
-    pub(super) fn greet(&mut self, now: u64) {
-        let Some(channel) = self.channel.take().filter(|_| self.phase == Phase::Starting) else { return };
+    /// Answers what it has sent over its channel: a handshake, or a message for `open_queues`, which gets one a tick.
+    /// Says whether it has now joined.
+    pub(super) fn hear(
+        &mut self,
+        open_queues: impl FnOnce(&[u8]) -> Result<[OwnedFd; 3], (Refusal, String)>,
+        poller: &Poller,
+        now: u64,
+    ) -> bool {
+        let (Some(channel), mut message) = (self.channel.take(), [0; Opening::MAX_BYTES]) else { return false };
+        let count = rustix::net::recv(&channel, &mut message, RecvFlags::PEEK).map_or(0, |(count, _)| count);
+        let was_starting = self.phase == Phase::Starting;
+        if message[..count].starts_with(Opening::MAGIC) {
+            rustix::net::recv(&channel, &mut [0], RecvFlags::empty()).ok();
+            self.is_channel_muted = true;
+            self.channel = Opening::answer(&channel, open_queues(&message[..count])).ok().map(|()| channel);
+        } else if was_starting {
+            self.greet(&channel, now);
+            poller.change(&channel, self.token(Source::Channel), EventFlags::IN | EventFlags::ONESHOT);
+            self.channel = Some(channel).filter(|_| self.phase == Phase::Ready);
+        }
+        was_starting && self.phase == Phase::Ready
+    }
+
+    fn token(&self, source: Source) -> u64 {
+        Token(self.tenant, self.id.slot(), source).bits()
+    }
+
+    fn greet(&mut self, channel: &OwnedFd, now: u64) {
         match self.home.pool.admit(channel.as_fd(), self.seat(State::Ready), Terms { spin_us: self.revision.spin_us }) {
             Ok(()) => (self.phase, self.ready_at, self.deadline) = (Phase::Ready, Some(now), u64::MAX),
             // It is most likely ending by itself, and how it does says more.
@@ -188,11 +216,13 @@ impl Replica {
 
     /// One that leaves its messages untouched for `patience_ns` has hung.
     pub(super) fn tick(&mut self, poller: &Poller, patience_ns: u64, now: u64) {
-        let watch = |file, source| {
-            poller.change(file, Token(self.tenant, self.id.slot(), source).bits(), EventFlags::IN | EventFlags::ONESHOT)
-        };
-        if std::mem::take(&mut self.is_muted) {
+        let [is_muted, is_channel_muted] = [&mut self.is_muted, &mut self.is_channel_muted].map(std::mem::take);
+        let watch = |file, source| poller.change(file, self.token(source), EventFlags::IN | EventFlags::ONESHOT);
+        if is_muted {
             watch(self.process.output(), Source::Output);
+        }
+        if let Some(channel) = self.channel.as_ref().filter(|_| is_channel_muted) {
+            watch(channel.as_fd(), Source::Channel);
         }
         if std::mem::take(&mut self.has_moved) || self.phase != Phase::Ready {
             self.moved_at = now;
@@ -221,8 +251,7 @@ impl Replica {
     /// Once it has ended: takes back its slot and its buffers, and says how it ended.
     pub(super) fn bury(&mut self, name: &str, journal: &mut Journal, poller: &Poller, now: u64) -> Option<String> {
         let Some(ending) = self.process.try_wait() else {
-            let token = Token(self.tenant, self.id.slot(), Source::Exit).bits();
-            poller.change(self.process.exit_file(), token, EventFlags::IN | EventFlags::ONESHOT);
+            poller.change(self.process.exit_file(), self.token(Source::Exit), EventFlags::IN | EventFlags::ONESHOT);
             return None;
         };
         self.sample();

@@ -206,8 +206,12 @@ impl Tenant {
                 return;
             }
             Source::Channel => {
-                function.replicas[at].greet(now);
-                if function.replicas[at].ready_at.is_some() {
+                let (replica, (node, open_queues)) = (&mut function.replicas[at], &premises.queues);
+                if replica.hear(
+                    |message| open_queues((*node, &self.tenancy.chain.name), message),
+                    &premises.poller,
+                    now,
+                ) {
                     (function.false_start, function.is_untried) = (None, false);
                 }
             }

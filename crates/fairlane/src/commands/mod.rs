@@ -1,5 +1,7 @@
 //! One module for each command.
 
+#[cfg(target_os = "linux")]
+pub mod calibrate;
 pub mod cc;
 pub mod check;
 #[cfg(target_os = "linux")]

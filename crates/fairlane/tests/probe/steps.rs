@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fairlane_function::*;
 
-use crate::vandal;
+use crate::{requests, vandal};
 
 /// How many one-way messages have come in order.
 static IN_ORDER: AtomicU64 = AtomicU64::new(0);
@@ -40,6 +40,8 @@ pub async fn obey(mut message: Message) -> Result<Answer> {
                 std::fs::OpenOptions::new().append(true).open(word())?.write_all(&[&message[..], b"\n"].concat())?
             }
             "sign" => message.extend(std::env::var("NAME").unwrap().as_bytes())?,
+            "accelerate" => message = requests::accelerate(&word(), &message).await?,
+            "leave" => requests::leave_under_way(&accelerator::Accelerator::open(&word(), 3 << 20)?)?,
             "forge" => vandal::forge(),
             "scribble" => vandal::scribble(number(word())),
             "zeros" => {

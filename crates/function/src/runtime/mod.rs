@@ -104,6 +104,7 @@ impl Runtime {
         if HAS_JOINED.swap(true, Ordering::Relaxed) {
             return Err(Error::new("a process calls `serve` or `run` once"));
         }
+        let _alone = crate::accelerator::CHANNEL.lock();
         let (endpoint, terms) =
             pool::join(channel).map_err(|cause| Error::new(format!("cannot join the node: {cause}")))?;
         let (mailboxes, dispatch, inbox, receivers, unanswered, serving, timers, now, sends, crowded) =

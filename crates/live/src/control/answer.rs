@@ -10,6 +10,7 @@ use fairlane_kernel::layout::{Region, SCRATCHPADS};
 use fairlane_report::Report;
 use fairlane_scenario::units::Bytes;
 use fairlane_scenario::{Error, Purpose, Result, Scenario, Written};
+use fairlane_shm::queues::{Opening, Refusal};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -54,7 +55,9 @@ pub(super) fn attend(mut connection: Connection, guard: &Guard, service: &Shared
     let most_bytes = if is_operator { MAX_OPERATOR_BYTES } else { MAX_TENANT_BYTES };
     let mut line = Vec::new();
     BufReader::new((&mut connection).take(most_bytes)).read_until(b'\n', &mut line)?;
-    if !is_operator && line.iter().filter(|byte| b",[{".contains(byte)).nth(MAX_TENANT_MARKS).is_some() {
+    if line.starts_with(Opening::MAGIC) {
+        return Caller { connection, guard, role, service }.open_queues(&line);
+    } else if !is_operator && line.iter().filter(|byte| b",[{".contains(byte)).nth(MAX_TENANT_MARKS).is_some() {
         refuse(&mut connection, not_a_tenants());
         return Ok(());
     }
@@ -108,6 +111,15 @@ impl Caller<'_> {
         let report = self.service.report(if is_tenant { TENANTS_GAP } else { OPERATORS_GAP })?;
         self.check_role()?;
         Ok(if let Role::Tenant { name, .. } = &self.role { Arc::new(report.of_tenant(name)) } else { report })
+    }
+
+    fn open_queues(&self, message: &[u8]) -> io::Result<()> {
+        let refusal = || (Refusal::Refused, "queues are opened at a tenant's own `socket`".into());
+        let files = match &self.role {
+            Role::Tenant { node, name, .. } => self.service.reception.admit((*node, name), message, false),
+            _ => Err(refusal()),
+        };
+        Opening::answer(&self.connection.socket, self.check_role().map_err(|_| refusal()).and(files))
     }
 
     fn answer(&mut self, request: Request) -> Result<io::Result<()>> {

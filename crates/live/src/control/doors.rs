@@ -84,10 +84,12 @@ fn sockets(scenario: &Scenario) -> Result<Vec<(PathBuf, Role, &Place)>> {
     let mut all = Vec::new();
     for (index, node) in scenario.nodes.iter().enumerate() {
         all.extend(node.control.iter().map(|file| (file.path.clone(), Role::Operator { node: index }, &file.place)));
-        for (tenant, file) in scenario.tenants.iter().filter_map(|tenant| Some((tenant, tenant.socket.as_ref()?))) {
+        let with_kernels = scenario.tenants.iter().map(|it| (&it.name, &it.socket, &it.socket_user));
+        let tenants = with_kernels.chain(scenario.requesters.iter().map(|it| (&it.name, &it.socket, &it.socket_user)));
+        for (name, file, user) in tenants.filter_map(|(name, socket, user)| Some((name, socket.as_ref()?, user))) {
             let path = on_node(&file.path, scenario, node);
-            let user = tenant.socket_user.as_ref().map(machine::user).transpose()?.map(|(uid, _)| uid);
-            all.push((path, Role::Tenant { node: index, name: tenant.name.clone(), user }, &file.place));
+            let user = user.as_ref().map(machine::user).transpose()?.map(|(uid, _)| uid);
+            all.push((path, Role::Tenant { node: index, name: name.clone(), user }, &file.place));
         }
     }
     Ok(all)

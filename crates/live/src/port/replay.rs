@@ -7,6 +7,7 @@ use fairlane_scenario::{Result, Scenario, SourceKind, View};
 use fairlane_traffic::{Class, Packet, Traffic};
 
 use super::{Batch, Port};
+use crate::requests::Unplayed;
 
 /// Packets that one call may put aside for paused tenants, before it returns with what it has.
 const MAX_HELD: usize = 256;
@@ -23,15 +24,30 @@ pub(crate) struct Replay {
     all_held: u32,
     /// Where the sources have got to, in picoseconds.
     time: u64,
+    /// The sources of requests, which it outlasts.
+    unplayed: Unplayed,
     /// Told once: at the end, or when the port is dropped.
     done: Option<Box<dyn FnOnce(Played) + Send>>,
 }
 
 impl Replay {
-    pub(crate) fn new(scenario: &Arc<Scenario>, done: Box<dyn FnOnce(Played) + Send>) -> Result<Self> {
+    pub(crate) fn new(
+        scenario: &Arc<Scenario>,
+        unplayed: Unplayed,
+        done: Box<dyn FnOnce(Played) + Send>,
+    ) -> Result<Self> {
         let (traffic, tenants) = (Traffic::new(scenario)?, scenario.tenants.len());
         let (paused, held) = (vec![false; tenants], vec![0; tenants]);
-        Ok(Self { scenario: Arc::clone(scenario), traffic, paused, held, all_held: 0, time: 0, done: Some(done) })
+        Ok(Self {
+            scenario: Arc::clone(scenario),
+            traffic,
+            paused,
+            held,
+            all_held: 0,
+            time: 0,
+            unplayed,
+            done: Some(done),
+        })
     }
 
     fn finish(&mut self, outcome: Result<()>) {
@@ -91,7 +107,8 @@ impl Port for Replay {
         if self.done.is_some() {
             batch.is_classified = true;
             let outcome = self.play(batch);
-            if outcome.is_err() || batch.frames.is_empty() && self.traffic.next_at() == u64::MAX && self.all_held == 0 {
+            let is_over = batch.frames.is_empty() && self.traffic.next_at() == u64::MAX && self.all_held == 0;
+            if outcome.is_err() || is_over && !self.unplayed.is_any() {
                 self.finish(outcome);
             }
         }

@@ -115,6 +115,7 @@ impl Service {
 
         self.crews.iter().zip(&generations).for_each(|(crew, generation)| update_params(&crew.generation, generation));
         self.collect(|node| Command::Switch(equipment[node].pop().expect("each worker has its own")))?;
+        self.reception.follow(admission);
         self.doors.commit(doors);
         self.books.follow((&current, admission), &generations[0].previous);
         generations.iter().for_each(|generation| self.books.add_setup_logs(generation));

@@ -68,7 +68,8 @@ impl Books {
     pub(super) fn add(&mut self, admission: &Admission, answers: Vec<Collected>) {
         self.enter(u64::MAX);
         (self.standings, self.has_faults) = (vec![(0, false); self.histories.len()], false);
-        for Collected { ports, tenants, standings } in answers {
+        for Collected { ports, tenants, standings, requests } in answers {
+            requests.into_iter().for_each(|((tenant, target), more)| self.ledger.requests(tenant, target).absorb(more));
             ports.iter().for_each(|port| self.ledger.add_arrivals(port.received, Volume::default()));
             self.standings.iter_mut().zip(standings).for_each(|(all, one)| *all = (all.0 + one.0, all.1 || one.1));
             for (tenant, distributions, Details { faults, log, suspensions, requests }) in tenants {

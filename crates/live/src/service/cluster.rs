@@ -45,7 +45,7 @@ impl Admission {
     }
 
     pub(crate) fn has_tenants(&self) -> bool {
-        !self.scenario.tenants.is_empty() || !self.scenario.chains.is_empty()
+        !self.scenario.tenants.is_empty() || !self.scenario.chains.is_empty() || !self.scenario.requesters.is_empty()
     }
 
     fn has_tenants_of(&self, other: &Self) -> bool {
@@ -57,7 +57,7 @@ impl Admission {
             named.collect()
         };
         let (mut likes, mut pairs) = (Likes::default(), self.plan.tenants.iter().zip(&other.plan.tenants));
-        ["policy", "groups", "tenants"].iter().all(|key| own.resolved[key] == others.resolved[key])
+        ["policy", "groups", "accelerators", "tenants"].iter().all(|key| own.resolved[key] == others.resolved[key])
             && environments(own) == environments(others)
             && pairs.all(|(one, other)| Arc::ptr_eq(&likes.first(&one.kernel), &likes.first(&other.kernel)))
     }

@@ -1,8 +1,8 @@
 //! One node's workers and ports, as the service has them.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};
+use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 
 use fairlane_report as report;
 use fairlane_scenario::{Error, Port, PortKind, Result};
@@ -13,13 +13,12 @@ use crate::generation::{Generation, PortFacts};
 use crate::machine;
 use crate::port::xdp::Filter;
 use crate::port::{Link, News};
-use crate::worker::{Collected, Command, Equipment, Note, Poll, Sample, Tap, Tapped, Wiring, Worker};
+use crate::worker::{Collected, Command, Equipment, Mailer, Note, Poll, Sample, Tap, Tapped, Wiring, Worker};
 
 /// The service's end of a worker.
 pub(super) struct Handle {
-    commands: Sender<Command>,
+    pub(super) mailer: Mailer,
     notes: Receiver<Note>,
-    bell: OwnedFd,
     pub(super) is_drained: bool,
 }
 
@@ -43,12 +42,11 @@ impl Handle {
             cpu.and_then(|cpu| machine::pin([cpu]).ok());
             Worker::new(clock, wiring, *equipment).run();
         })?;
-        Ok(Self { commands, notes, bell, is_drained: false })
+        Ok(Self { mailer: Mailer(commands, Arc::new(bell)), notes, is_drained: false })
     }
 
     pub(super) fn send(&self, command: Command) {
-        self.commands.send(command).ok();
-        rustix::io::write(&self.bell, &1u64.to_ne_bytes()).ok();
+        self.mailer.send(command);
     }
 
     /// Takes its notes so far; or if it `has_been_asked`, up to its answer.

@@ -26,6 +26,7 @@ use crate::clock::{Clock, WallClock};
 use crate::control::Doors;
 use crate::generation::{Generation, PortFacts, Resident};
 use crate::port::{News, Opened};
+use crate::requests::{Client, Reception};
 use crate::worker::{Command, Equipment, Tapped};
 use crate::{Admission, machine};
 
@@ -55,6 +56,7 @@ pub(crate) struct Shared {
     service: Mutex<Service>,
     /// When a tenant last had the node change.
     changed: Mutex<Option<Range<Instant>>>,
+    pub(crate) reception: Arc<Reception>,
 }
 
 impl Shared {
@@ -112,6 +114,7 @@ pub(crate) struct Service {
     clock: WallClock,
     compiler: Compiler,
     doors: Arc<Doors>,
+    reception: Arc<Reception>,
     /// What the operator last gave each tenant that has since put in a kernel of its own.
     overridden: HashMap<String, Arc<Kernel>>,
     /// The tenants whose kernels are not those that the scenario names.
@@ -128,7 +131,7 @@ impl Service {
         admission: &Admission,
         (ports, cpus): (&mut [Opened], &[Vec<usize>]),
         (mut functions, membership): (fairlane_chain::Nodes, Option<Arc<Membership>>),
-        doors: &Arc<Doors>,
+        (doors, reception): (&Arc<Doors>, &Arc<Reception>),
         tap: Option<SyncSender<Tapped>>,
     ) -> Result<Arc<Shared>> {
         let (scenario, compiler) = (&admission.scenario, Compiler::spawn().map_err(machine::cannot_start)?);
@@ -156,6 +159,8 @@ impl Service {
             opened.filters.iter().for_each(|filter| filter.set(&scenario.tenants));
             crews.push(Crew { generation, workers, ports, filters: opened.filters.clone() });
         }
+        let mailers = |crew: &Crew| crew.workers.iter().map(|worker| worker.mailer.clone()).collect();
+        reception.open(admission, crews.iter().map(mailers).collect(), clock.clone());
         // An ingress opens with its first routes, which in a cluster are yet to come.
         if membership.is_none() {
             functions.commit(functions.prepare(scenario)?);
@@ -170,6 +175,7 @@ impl Service {
             clock,
             compiler,
             doors: Arc::clone(doors),
+            reception: Arc::clone(reception),
             overridden: HashMap::new(),
             swapped: HashSet::new(),
             latest: None,
@@ -182,7 +188,16 @@ impl Service {
         }
         // An answer shows that every worker has its ports.
         service.collect(|_| Command::Collect)?;
-        Ok(Arc::new(Shared { service: Mutex::new(service), changed: Mutex::default() }))
+        Ok(Arc::new(Shared {
+            service: Mutex::new(service),
+            changed: Mutex::default(),
+            reception: Arc::clone(reception),
+        }))
+    }
+
+    /// Gives a replay's worker its sources of requests.
+    pub(crate) fn play(&self, clients: Vec<Box<Client>>) {
+        clients.into_iter().for_each(|client| self.crews[0].workers[0].send(Command::Attach(client)));
     }
 
     pub(crate) fn hear(&mut self, node: usize, news: News) {
@@ -194,6 +209,7 @@ impl Service {
     /// Takes in what the workers have counted.
     pub(crate) fn tick(&mut self) -> Result<()> {
         self.functions.check()?;
+        self.reception.sweep();
         for worker in self.crews.iter_mut().flat_map(|crew| &mut crew.workers) {
             worker.listen(&mut self.books.samples, false)?;
         }
@@ -233,6 +249,7 @@ impl Service {
         let mut report = self.books.report(&self.admission, workers, self.clock.now());
         report.tenants.iter_mut().for_each(|(name, tenant)| tenant.swapped = self.swapped.contains(name));
         self.functions.report(&mut report);
+        self.reception.report(&mut report);
         Report { ports, cluster: self.membership.as_ref().map(|it| it.report()), ..report }
     }
 
@@ -255,6 +272,7 @@ impl Service {
         self.is_draining = true;
         self.membership.iter().for_each(|membership| membership.leave());
         self.functions.drain();
+        self.reception.drain();
         self.crews.iter().flat_map(|crew| &crew.workers).for_each(|worker| worker.send(Command::Drain));
     }
 
@@ -287,6 +305,7 @@ impl Service {
     pub(crate) fn dismiss(&mut self) {
         self.is_draining = true;
         self.functions.dismiss();
+        self.reception.close();
         for crew in self.crews.drain(..) {
             crew.workers.iter().for_each(|worker| worker.send(Command::Exit));
             crew.generation.residents.iter().for_each(|resident| resident.host.close());

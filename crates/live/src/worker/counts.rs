@@ -1,6 +1,6 @@
 //! What a worker hands in: its counts once a period, and the rest when it is asked.
 
-use fairlane_nic::{Ledger, Tally};
+use fairlane_nic::{Ledger, Requests, Tally};
 use fairlane_report::{Histogram, PortCounts, Volume};
 
 use super::tenant::{Details, Guest, Tenant};
@@ -22,6 +22,8 @@ pub(crate) struct Collected {
     pub(crate) tenants: Vec<(usize, [Histogram; 2], Details)>,
     /// For each tenant, the packets that it holds, and whether it is suspended.
     pub(crate) standings: Vec<(u64, bool)>,
+    /// Those of lanes, by their requesters and targets.
+    pub(crate) requests: Vec<((usize, usize), Requests)>,
 }
 
 impl<C: Clock> Worker<C> {
@@ -67,7 +69,7 @@ impl<C: Clock> Worker<C> {
                 tenants.push((index, distributions, std::mem::replace(&mut guest.rare.details, Details::new(count))));
             }
         }
-        let ports = self.core.egress.take_counts();
-        self.tell(Note::Collected(Collected { ports, tenants, standings }));
+        let (ports, requests) = (self.core.egress.take_counts(), self.lanes.collect());
+        self.tell(Note::Collected(Collected { ports, tenants, standings, requests }));
     }
 }

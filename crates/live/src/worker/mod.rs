@@ -13,6 +13,7 @@ mod orders;
 mod poll;
 mod requests;
 mod run;
+mod sharing;
 mod switch;
 mod tap;
 mod tenant;
@@ -33,7 +34,7 @@ use fairlane_nic::{Ledger, Shares};
 use fairlane_report::Volume;
 use fairlane_traffic::Classifier;
 pub(crate) use lanes::Paces;
-pub(crate) use orders::{Command, Note};
+pub(crate) use orders::{Command, Mailer, Note};
 pub(crate) use poll::Poll;
 pub(crate) use run::MAX_FAULTS_IN_A_ROW;
 pub(crate) use switch::Equipment;
@@ -46,6 +47,7 @@ use self::tenant::{Code, Guest, Tenant};
 use self::turn::Turn;
 use crate::clock::Clock;
 use crate::port::{BATCH_FRAMES, Batch, Frame};
+use crate::requests::Lanes;
 
 /// The longest turn: under `fair`; for a node's only tenant; and where a turn is meant to be one whole packet.
 const TURN_NS: u64 = 4_000;
@@ -121,6 +123,7 @@ pub(crate) struct Worker<C> {
     /// For each account of the [`Published`], on a node of several workers.
     scales: Vec<balance::Scale>,
     released: Vec<(u64, u64)>,
+    lanes: Lanes,
 
     commands: Receiver<Command>,
     notes: Sender<Note>,
@@ -137,7 +140,7 @@ pub(crate) struct Worker<C> {
 
 impl<C: Clock> Worker<C> {
     pub(crate) fn new(mut clock: C, wiring: Wiring, equipment: Equipment) -> Self {
-        let Equipment { generation, programs, classifier, shares, units } = equipment;
+        let Equipment { generation, programs, classifier, shares, units, lanes } = equipment;
         let (scenario, now) = (&generation.admission.scenario, clock.now());
         let core = Core {
             clock,
@@ -175,6 +178,7 @@ impl<C: Clock> Worker<C> {
             credit: 0,
             scales: Vec::new(),
             released: Vec::new(),
+            lanes,
             commands: wiring.commands,
             notes: wiring.notes,
             next_chores: 0,
@@ -193,18 +197,25 @@ impl<C: Clock> Worker<C> {
     /// Works until it is told to exit, or its node is gone.
     pub(crate) fn run(mut self) {
         while self.phase != Phase::Over {
-            if !self.step() {
+            let is_busy = if self.lanes.is_awake() { self.share() } else { self.step() };
+            if !is_busy {
                 self.rest();
             }
         }
     }
 
-    /// Receives a batch and gives some turns. Says whether there was anything to do.
+    /// Says whether there was anything to do.
     #[inline(always)]
     fn step(&mut self) -> bool {
         if self.core.now >= self.next_chores {
             self.chores();
         }
+        self.serve_packets()
+    }
+
+    /// Receives a batch and gives some turns. Says likewise.
+    #[inline(always)]
+    fn serve_packets(&mut self) -> bool {
         let started = self.core.now;
         // If every tenant has work, the ring holds nothing that anybody is waiting for.
         let is_receiving = matches!(self.phase, Phase::Serving | Phase::Sweeping(_))
@@ -307,6 +318,7 @@ impl<C: Clock> Worker<C> {
         // This can swallow the bell, so the commands come after it.
         let now = self.core.now;
         self.poll.look(Duration::ZERO, || now);
+        self.poll.rung.drain(..).for_each(|lane| self.lanes.rouse(lane, now));
         while self.phase != Phase::Over {
             match self.commands.try_recv() {
                 Ok(command) => self.obey(command),
@@ -321,7 +333,7 @@ impl<C: Clock> Worker<C> {
             Phase::Sweeping(until) if now >= until => self.phase = Phase::Draining,
             Phase::Draining if self.active.iter().all(|&tenant| self.tenants[tenant].queued_since.is_none()) => {
                 self.attend_timers();
-                if self.waiting == 0 && self.core.egress.pending.is_empty() {
+                if self.waiting == 0 && self.core.egress.pending.is_empty() && !self.lanes.is_awake() {
                     self.phase = Phase::Drained;
                     self.tell(Note::Drained);
                 }
@@ -337,7 +349,7 @@ impl<C: Clock> Worker<C> {
     fn rest(&mut self) {
         let is_polling = self.poll.hot_queues() > 0 && self.phase != Phase::Drained;
         let is_sending = !self.core.egress.pending.is_empty() && self.core.now < self.last_sent + RETRY_SPIN_NS;
-        if is_polling || is_sending {
+        if is_polling || is_sending || self.lanes.is_lingering() {
             std::hint::spin_loop();
         } else {
             self.sleep();
@@ -347,13 +359,14 @@ impl<C: Clock> Worker<C> {
     #[cold]
     fn sleep(&mut self) {
         self.chores();
-        if self.waiting > 0 || self.phase == Phase::Over || self.poll.hot_queues() > 0 && self.phase != Phase::Drained {
+        let has_work = self.waiting > 0 || self.lanes.is_lingering();
+        if has_work || self.phase == Phase::Over || self.poll.hot_queues() > 0 && self.phase != Phase::Drained {
             return;
         }
         let (now, is_ending) = (self.core.now, !matches!(self.phase, Phase::Serving | Phase::Drained));
         let has_counts = !self.active.is_empty() || self.unmatched.packets > 0;
         let times = [self.core.egress.next_due(), has_counts.then_some(self.period_end), is_ending.then_some(now)];
-        let until = times.into_iter().flatten().fold(self.next_timer, u64::min);
+        let until = times.into_iter().chain([self.lanes.next_release(now)]).flatten().fold(self.next_timer, u64::min);
         let timeout = Duration::from_nanos(until.saturating_sub(now).max(1));
         self.poll.look(timeout, || self.core.clock.now());
         self.core.tick();

@@ -1,8 +1,15 @@
 //! What a worker and its node say to each other.
 
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use fairlane_shm::queues::Session;
+
 use super::{Collected, Equipment, Phase, Sample, Worker};
 use crate::clock::Clock;
 use crate::port::Link;
+use crate::requests::Client;
 
 /// How long a worker that is told to drain goes on receiving, for what was already on its way.
 const SWEEP_NS: u64 = 20_000_000;
@@ -10,12 +17,26 @@ const SWEEP_NS: u64 = 20_000_000;
 pub(crate) enum Command {
     /// A port has other queues.
     Link(usize, Link),
+    Attach(Box<Client>),
+    /// The client that has this session, and these names of a tenant and an accelerator.
+    Detach([String; 2], Arc<Session>),
     /// Receive no more, and finish what there is.
     Drain,
     /// Answer with [`Note::Collected`]. So do the two below.
     Collect,
     Switch(Box<Equipment>),
     Exit,
+}
+
+/// Sends a worker commands, and rings its bell.
+#[derive(Clone)]
+pub(crate) struct Mailer(pub(crate) Sender<Command>, pub(crate) Arc<OwnedFd>);
+
+impl Mailer {
+    pub(crate) fn send(&self, command: Command) {
+        self.0.send(command).ok();
+        rustix::io::write(&self.1, &1u64.to_ne_bytes()).ok();
+    }
 }
 
 pub(crate) enum Note {
@@ -37,7 +58,12 @@ impl<C: Clock> Worker<C> {
                 let retired = self.core.egress.relink(port, link);
                 self.tell(Note::Retired(Box::new(retired)));
             }
-            Command::Drain => self.phase = Phase::Sweeping(self.core.now + if self.is_replay { 0 } else { SWEEP_NS }),
+            Command::Attach(client) => self.attach(client),
+            Command::Detach(names, session) => self.detach(names, session),
+            Command::Drain => {
+                self.phase = Phase::Sweeping(self.core.now + if self.is_replay { 0 } else { SWEEP_NS });
+                self.lanes.drain();
+            }
             Command::Collect => self.collect(),
             Command::Switch(equipment) => self.switch(*equipment),
             Command::Exit => {

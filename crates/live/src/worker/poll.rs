@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use fairlane_shm::queues::{Closing, Session};
 use rustc_hash::FxHashSet;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
@@ -16,9 +17,15 @@ const SPIN_NS: u64 = 200_000;
 const GRACE_NS: u64 = 50_000;
 const BUSY_FRAMES: usize = 8;
 const BELL: u64 = u64::MAX;
+/// In place of a port, for the doorbell of a client of accelerators. Its lane is in place of the queue.
+const CLIENT: usize = u32::MAX as usize - 1;
 
 /// A port, and a place among the worker's queues of it.
 pub(super) type QueueId = (usize, usize);
+
+fn event_data(id: QueueId) -> EventData {
+    EventData::new_u64((id.0 as u64) << 32 | id.1 as u64)
+}
 
 struct Hot {
     id: QueueId,
@@ -34,6 +41,9 @@ pub(crate) struct Poll {
     hot: Vec<Hot>,
     cold: FxHashSet<QueueId>,
     current: usize,
+    /// How many clients it watches, and the lanes of those that have rung.
+    clients: usize,
+    pub(super) rung: Vec<usize>,
 }
 
 impl Poll {
@@ -41,7 +51,19 @@ impl Poll {
     pub(crate) fn new(bell: BorrowedFd) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, bell, EventData::new_u64(BELL), EventFlags::IN | EventFlags::ET)?;
-        Ok(Self { epoll, hot: Vec::new(), cold: FxHashSet::default(), current: 0 })
+        Ok(Self { epoll, hot: Vec::new(), cold: FxHashSet::default(), current: 0, clients: 0, rung: Vec::new() })
+    }
+
+    /// One that cannot be watched is told so, rather than left to wait.
+    pub(super) fn watch_client(&mut self, session: &Session, lane: usize) {
+        match epoll::add(&self.epoll, session.doorbell(), event_data((CLIENT, lane)), EventFlags::IN | EventFlags::ET) {
+            Ok(()) => self.clients += 1,
+            Err(_) => session.close(Closing::Gone),
+        }
+    }
+
+    pub(super) fn forget_client(&mut self, session: &Session) {
+        self.clients -= usize::from(epoll::delete(&self.epoll, session.doorbell()).is_ok());
     }
 
     /// The queues of `port` were `old`, and it now has so many `new` ones.
@@ -95,8 +117,7 @@ impl Poll {
             self.cold.insert(self.hot.swap_remove(self.current).id);
             return;
         }
-        let (data, flags) =
-            (EventData::new_u64((hot.id.0 as u64) << 32 | hot.id.1 as u64), EventFlags::IN | EventFlags::ET);
+        let (data, flags) = (event_data(hot.id), EventFlags::IN | EventFlags::ET);
         hot.is_watched =
             hot.is_watched || queue.waker().is_some_and(|it| epoll::add(&self.epoll, it, data, flags).is_ok());
         (hot.since, hot.is_asleep) = (now, hot.is_watched);
@@ -105,7 +126,7 @@ impl Poll {
 
     /// Makes the cold queues that have signalled hot, after sleeping for up to `timeout` until one has.
     pub(super) fn look(&mut self, timeout: Duration, now: impl FnOnce() -> u64) {
-        if self.cold.is_empty() && timeout.is_zero() {
+        if self.cold.is_empty() && self.clients == 0 && timeout.is_zero() {
             return;
         }
         // Every Linux can wait for whole milliseconds.
@@ -113,6 +134,7 @@ impl Poll {
         let mut events = [MaybeUninit::uninit(); 256];
         let Ok((events, _)) = epoll::wait(&self.epoll, &mut events, timeout.as_ref()) else { return };
         let ids = events.iter().map(|event| event.data.u64()).map(|data| ((data >> 32) as usize, data as u32 as usize));
+        self.rung.extend(ids.clone().filter(|id| id.0 == CLIENT).map(|id| id.1));
         let since = now();
         let woken = ids.filter(|id| self.cold.remove(id));
         self.hot.extend(woken.map(|id| Hot { id, since, is_asleep: true, is_watched: true }));

@@ -18,6 +18,7 @@ use super::turn::{LONE_FUEL, MOST_FUEL};
 use super::{LONE_TURN_NS, Note, Order, PACKET_TURN_NS, TURN_NS, Worker};
 use crate::clock::Clock;
 use crate::generation::Generation;
+use crate::requests::Lanes;
 
 /// So many tenants can be in the middle of a request before a worker has to make a unit itself, which takes 0.5 ms.
 const WARM_UNITS: usize = 16;
@@ -30,6 +31,7 @@ pub(crate) struct Equipment {
     pub(super) classifier: Classifier,
     pub(super) shares: Shares,
     pub(super) units: Vec<Unit>,
+    pub(super) lanes: Lanes,
 }
 
 impl Order {
@@ -72,16 +74,28 @@ impl Equipment {
         let classifier = Classifier::new(Arc::clone(&generation.admission.matcher), plan.tenants.len());
         let units = if scenario.accelerators.is_empty() { 0 } else { plan.tenants.len().min(WARM_UNITS) };
         let units = std::iter::repeat_with(Unit::warm).take(units).collect();
-        Box::new(Self { generation: Arc::clone(generation), programs: programs.collect(), classifier, shares, units })
+        let lanes = Lanes::new(&generation.admission, generation.workers, generation.made_at);
+        Box::new(Self {
+            generation: Arc::clone(generation),
+            programs: programs.collect(),
+            classifier,
+            shares,
+            units,
+            lanes,
+        })
     }
 }
 
 impl<C: Clock> Worker<C> {
-    pub(super) fn switch(&mut self, Equipment { generation, programs, mut classifier, shares, units }: Equipment) {
+    pub(super) fn switch(
+        &mut self,
+        Equipment { generation, programs, mut classifier, shares, units, lanes }: Equipment,
+    ) {
         let mut next = vec![None; self.tenants.len()];
         generation.previous.iter().zip(0..).for_each(|(at, index)| at.iter().for_each(|&at| next[at] = Some(index)));
         (0..next.len()).filter(|&index| next[index].is_none()).for_each(|index| self.stop(index));
         self.collect();
+        self.switch_lanes(lanes);
         classifier.succeed(&mut self.classifier);
         let retired =
             (std::mem::replace(&mut self.classifier, classifier), std::mem::replace(&mut self.shares, shares));

@@ -255,8 +255,8 @@ impl Tenant {
     fn agree(&mut self, generation: &Generation, index: usize) {
         let (admitted, guest) = (&generation.admission.plan.tenants[index], &mut self.guest);
         (guest.terms, guest.rare.forwards) = (Terms::new(generation, index), generation.forwards(index));
-        guest.pass.promise(admitted.promised);
-        self.bucket.promise(admitted.promised);
+        guest.pass.promise(admitted.promised * generation.kernels_part);
+        self.bucket.promise(admitted.promised * generation.kernels_part);
         self.buffer_bytes = admitted.buffer_bytes;
         self.ecn_threshold = generation.admission.scenario.tenants[index].ecn_threshold.unwrap_or(u64::MAX);
     }

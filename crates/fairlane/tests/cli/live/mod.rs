@@ -1,5 +1,6 @@
 //! `fairlane serve`, with real clients. Each test has a loopback address or a namespace of its own.
 
+mod clients;
 mod control;
 mod functions;
 mod host;
