@@ -8,6 +8,7 @@ mod admission;
 mod buffers;
 mod calls;
 mod clock;
+pub mod costs;
 mod events;
 mod handlers;
 mod hosts;
@@ -23,7 +24,7 @@ mod run;
 mod setup;
 mod shares;
 
-pub use admission::{Admitted, Part, Plan, Share};
+pub use admission::{Admitted, Plan, Promises, Share, Stream};
 pub use buffers::footprint;
 pub use calls::{
     Call, Effect, Inner, Locks, Log, Output, Put, Request, Route, Transfer, check_source, write_link_header,

@@ -37,6 +37,12 @@ pub enum Rate {
 }
 
 impl Rate {
+    /// As a rate of requests is written.
+    pub fn of_requests(self) -> String {
+        let text = self.to_string();
+        text.strip_suffix("pps").map_or(text.clone(), |amount| format!("{} IOPS", amount.replace(' ', "")))
+    }
+
     /// Where each packet or request has `bytes`.
     pub fn bits_per_second(self, bytes: u32) -> f64 {
         match self {

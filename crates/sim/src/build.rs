@@ -8,10 +8,10 @@ use fairlane_nic::{Nic, Outputs, Plan, Run};
 use fairlane_scenario::{Device, Error, FragmentIn, Result, Scenario, Weights};
 use fairlane_sched::{Fragmenter, IoPolicy};
 
-use crate::accelerator;
 use crate::calendar::Calendar;
 use crate::chip::{Chip, Code};
 use crate::cluster::{Cluster, Core};
+use crate::datapath::Datapath;
 use crate::egress_tree::EgressTree;
 use crate::engine::{Engine, Wire, quantum_bytes};
 use crate::io::{COMMANDS, EGRESS};
@@ -98,14 +98,15 @@ impl<'a> Sim<'a> {
         engines[EGRESS].tree = (device.egress_tree && policy.io != IoPolicy::Fifo).then(|| {
             EgressTree::new(egress.len(), device.cores() as usize, quantum_bytes(device.beat, policy.fragment))
         });
-        let (first_accelerator, mut gates) = (engines.len(), Vec::new());
-        for (gate, engine) in (0..scenario.accelerators.len()).map(|index| accelerator::build(scenario, plan, index)) {
-            gates.push(gate);
-            engines.push(engine);
+        let datapath = Datapath::new(scenario, plan, nic.clock());
+        for (index, engine) in engines.iter_mut().enumerate() {
+            engine.crosses = datapath.as_ref().is_some_and(|datapath| datapath.is_crossed_by(index));
         }
         let dram_actor = slots.len() + engines.len();
         let memory = device.hierarchy.map(|shape| Memory::new(scenario, plan, shape, dram_actor)).transpose()?;
         Ok(Self {
+            scenario,
+            held: Default::default(),
             policy: policy.compute,
             free_slots: slots.len(),
             last_freed_cluster: 0,
@@ -126,9 +127,9 @@ impl<'a> Sim<'a> {
                 l2_port: Default::default(),
                 packet_port_free_at: 0,
                 commands: vec![Default::default(); slots.len()],
-                first_accelerator,
-                requests: vec![None; if gates.is_empty() { 0 } else { slots.len() * COMMANDS }],
-                gates,
+                requests: vec![None; if datapath.is_some() { slots.len() * COMMANDS } else { 0 }],
+                datapath_due: datapath.as_ref().map_or(u64::MAX, |datapath| datapath.due_cycle()),
+                datapath,
                 memory,
                 wire: Wire::new(device),
                 software_fragmenter: (policy.fragment_in == FragmentIn::Software)

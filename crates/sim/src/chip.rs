@@ -6,10 +6,11 @@ use fairlane_nic::Nic;
 use fairlane_scenario::Device;
 use fairlane_sched::Fragmenter;
 
-use crate::accelerator::{Gate, Queued};
+use crate::accelerator::Queued;
 use crate::calendar::Calendar;
 use crate::cluster::{Cluster, Core};
 use crate::contention::Port;
+use crate::datapath::Datapath;
 use crate::engine::{Command, Engine, Wire};
 use crate::io::COMMANDS;
 use crate::walk::Memory;
@@ -39,10 +40,11 @@ pub(crate) struct Chip<'a> {
     pub(crate) engines: Vec<Engine>,
     /// Each slot's.
     pub(crate) commands: Vec<[Command; COMMANDS]>,
-    /// The first of the engines that are accelerators; the gate of each; and what each command has asked of one.
-    pub(crate) first_accelerator: usize,
-    pub(crate) gates: Vec<Gate<'a>>,
+    /// What each command has asked of an accelerator.
     pub(crate) requests: Vec<Option<Queued>>,
+    pub(crate) datapath: Option<Box<Datapath<'a>>>,
+    /// When that has something to do, or `u64::MAX`.
+    pub(crate) datapath_due: u64,
     pub(crate) memory: Option<Box<Memory>>,
     pub(crate) wire: Wire,
     pub(crate) software_fragmenter: Option<Fragmenter>,

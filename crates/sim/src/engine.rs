@@ -1,5 +1,5 @@
-//! An engine for DMA, egress or an accelerator: a queue of commands for each share, and an arbiter that grants the bus
-//! a piece at a time.
+//! An engine for DMA or egress: a queue of commands for each share, and an arbiter that grants the bus a piece at a
+//! time.
 
 use fairlane_nic::Transfer;
 use fairlane_scenario::{Device, EngineTiming};
@@ -56,8 +56,8 @@ pub(crate) struct Engine {
     pub(crate) shaping: Option<Box<Shaping>>,
     /// Chooses each share's first command, where its cores have a queue each.
     pub(crate) tree: Option<Box<EgressTree>>,
-    /// Whether what is left of a command after a piece counts as just issued.
-    pub(crate) requeues: bool,
+    /// Whether its pieces go on through the datapath.
+    pub(crate) crosses: bool,
     /// Each share's first and last command.
     lanes: Vec<(u32, u32)>,
     fragmenter: Fragmenter,
@@ -84,7 +84,7 @@ impl Engine {
             arbiter: Arbiter::new(policy, weights, quantum_bytes(beat, fragment)),
             shaping: None,
             tree: None,
-            requeues: false,
+            crosses: false,
             lanes: vec![(NONE, NONE); weights.len()],
             fragmenter: Fragmenter::new(fragment),
             beat_shift: beat.ilog2(),
@@ -163,9 +163,6 @@ impl Engine {
         if is_last {
             self.lanes[lane].0 = commands[index].next;
             self.queued -= 1;
-        } else if self.requeues {
-            self.issued += 1;
-            commands[index].order = self.issued;
         }
         if self.tree.is_some() {
             self.choose_in_tree(lane, is_last, commands);

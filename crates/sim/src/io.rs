@@ -3,14 +3,15 @@
 use fairlane_nic::{Resource, Route, Stall};
 
 use crate::chip::Chip;
+use crate::datapath::Owner;
 use crate::engine::Command;
 use crate::sim::Sim;
 use crate::slot::{Blocked, Next, Slot};
 
-/// The engines. After these come each cluster's own, and then the accelerators.
+/// The engines. After these come each cluster's own.
 pub(crate) const EGRESS: usize = 0;
 pub(crate) const TO_HOST: usize = 1;
-const FROM_HOST: usize = 2;
+pub(crate) const FROM_HOST: usize = 2;
 pub(crate) const LOCAL: usize = 3;
 
 /// Each slot has room for this many commands, of which the device lets it use some.
@@ -50,6 +51,10 @@ impl Sim<'_> {
     pub(crate) fn serve(&mut self, index: usize) {
         let chip = &mut self.chip;
         let (engine, now) = (&mut chip.engines[index], chip.now);
+        if engine.crosses && chip.datapath.as_ref().is_some_and(|datapath| !datapath.has_room(index)) {
+            return engine.is_due = false;
+        }
+        let crosses = engine.crosses;
         let mut piece = (engine.free_at <= now).then(|| engine.grant(chip.commands.as_flattened_mut(), now)).flatten();
         if piece.is_none() && engine.free_at <= now {
             // It is left out of the calendar, so that another share's command is served at once.
@@ -77,9 +82,38 @@ impl Sim<'_> {
         }
         chip.clusters[slot.cluster].l1.beats += u64::from(piece.beats);
         if piece.is_last {
-            chip.commands.as_flattened_mut()[piece.command].ends = piece.arrives;
             chip.nic.set_waiting(tenant, resource_of(index), false, now);
+        }
+        if let Some(datapath) = chip.datapath.as_mut().filter(|_| crosses) {
+            datapath.cross(index, piece, now);
+            chip.datapath_due = now;
+        } else if piece.is_last {
+            chip.commands.as_flattened_mut()[piece.command].ends = piece.arrives;
             chip.unblock(slot);
+        }
+    }
+
+    /// Lets the datapath go on, to `last_cycle` at most, and tells those whose commands it has ended.
+    #[inline(never)]
+    pub(crate) fn attend_datapath(&mut self, last_cycle: u64) {
+        let Some(datapath) = &mut self.chip.datapath else { return };
+        self.chip.now = self.chip.now.max(datapath.advance(last_cycle, &mut self.chip.nic));
+        self.chip.datapath_due = datapath.due_cycle();
+        while let Some((owner, ends)) = self.chip.datapath.as_mut().and_then(|datapath| datapath.ended.pop_front()) {
+            let ended = match owner {
+                Owner::Request(command) => Some((command, self.end_request(command, ends))),
+                Owner::Engine(index, last) => {
+                    if !self.chip.engines[index].is_due && self.chip.engines[index].queued > 0 {
+                        self.serve(index);
+                    }
+                    last.map(|(command, arrives)| (command, arrives.max(ends)))
+                }
+                Owner::QueuePair(_) => None,
+            };
+            if let Some((command, ends)) = ended {
+                self.chip.commands.as_flattened_mut()[command].ends = ends;
+                self.chip.unblock(&mut self.slots[command / COMMANDS]);
+            }
         }
     }
 }

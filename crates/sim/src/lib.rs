@@ -9,6 +9,7 @@ mod chip;
 mod cluster;
 mod contention;
 mod data_cache;
+mod datapath;
 mod dispatch;
 mod dram;
 mod egress_tree;

@@ -1,5 +1,6 @@
 //! The loop of events.
 
+use std::collections::{HashMap, VecDeque};
 use std::ops::{ControlFlow, Range};
 
 use fairlane_kernel::Engine;
@@ -23,9 +24,12 @@ pub struct Progress {
     pub time_ns: u64,
     /// Packets offered.
     pub packets: u64,
+    /// Requests from the host or the wire that have ended.
+    pub requests: u64,
 }
 
 pub(crate) struct Sim<'a> {
+    pub(crate) scenario: &'a Scenario,
     pub(crate) chip: Chip<'a>,
     pub(crate) slots: Vec<Slot>,
     pub(crate) free_slots: usize,
@@ -36,6 +40,8 @@ pub(crate) struct Sim<'a> {
     /// Each tenant's home cluster, and under `static` each share's cores.
     pub(crate) home_of: Vec<u8>,
     pub(crate) partitions: Vec<Range<usize>>,
+    /// The slots of each stream that a gate holds back. Only the first asks, so that none is passed over for long.
+    pub(crate) held: HashMap<usize, VecDeque<usize>>,
     /// When the next record of the event queue may go to the host; and when it will, if one waits.
     pub(crate) next_event_record: u64,
     pub(crate) event_record_due: u64,
@@ -57,18 +63,21 @@ pub fn simulate<'a>(
 ) -> Result<(Report, Vec<MemoryImage>)> {
     let mut sim = Sim::new(scenario, plan, engine, outputs)?;
     let (duration, interrupted) = (scenario.run.duration.map(|_| sim.end), sim.run(watch)?);
-    let end = if interrupted { sim.chip.now } else { duration.unwrap_or(sim.last_activity) };
+    let last_request = sim.chip.datapath.as_ref().map_or(0, |datapath| datapath.last_end);
+    let end = if interrupted { sim.chip.now } else { duration.unwrap_or(sim.last_activity.max(last_request)) };
     // Records that are still queued when the traffic has drained would reach the host soon after.
     while duration.is_none() && !interrupted && sim.event_record_due != u64::MAX {
         sim.chip.now = sim.chip.now.max(sim.event_record_due);
         sim.deliver_event();
     }
     sim.charge_running_cores(end);
-    let Chip { nic, clusters, memory, .. } = sim.chip;
+    let Chip { nic, clusters, memory, datapath, .. } = sim.chip;
+    let busy = datapath.map(|mut datapath| datapath.busy(end, &nic));
     let is_occupied =
         |slot: &&Slot| clusters[slot.cluster].free_slots & 1 << (slot.index - clusters[slot.cluster].first_slot) == 0;
     let (mut report, images) =
         nic.report(sim.slots.iter().filter(is_occupied).map(|slot| slot.run.job), end, interrupted)?;
+    report.busy = busy;
     let counts = memory.iter().flat_map(|memory| &memory.caches.counts);
     report.tenants.values_mut().zip(counts).for_each(|(tenant, counts)| tenant.cache = Some(*counts));
     Ok((report, images))
@@ -81,14 +90,12 @@ impl Sim<'_> {
         let end = self.end;
         loop {
             for _ in 0..WATCH_EVENTS {
+                let chore = self.next_chore().min(self.chip.datapath_due);
                 let chip = &mut self.chip;
                 let (event, arrival) = (chip.calendar.first(), chip.nic.next_arrival());
-                let (next, chore) = (
-                    event.min(arrival),
-                    chip.nic.next_due().min(chip.watchdog).min(self.event_record_due).min(self.cap_lifts),
-                );
+                let next = event.min(arrival);
                 if chore.min(end) <= next {
-                    let is_idle = next == u64::MAX && self.free_slots == self.slots.len();
+                    let is_idle = next.min(chip.datapath_due) == u64::MAX && self.free_slots == self.slots.len();
                     if chore >= end || is_idle && end == u64::MAX && chip.nic.next_from_host() == u64::MAX {
                         return Ok(false);
                     }
@@ -99,8 +106,7 @@ impl Sim<'_> {
                     let actor = chip.calendar.pop();
                     match actor.checked_sub(self.slots.len()) {
                         None => self.attend(actor),
-                        Some(engine) if engine < chip.first_accelerator => self.serve(engine),
-                        Some(engine) if engine < chip.engines.len() => self.serve_accelerator(engine),
+                        Some(engine) if engine < chip.engines.len() => self.serve(engine),
                         Some(_) => self.serve_dram(),
                     }
                 } else {
@@ -111,12 +117,17 @@ impl Sim<'_> {
             }
             let nic = &mut self.chip.nic;
             nic.check_outputs()?;
-            if watch(Progress { time_ns: nic.clock().nanoseconds(self.chip.now), packets: nic.offered_packets() })
-                .is_break()
-            {
+            let (time_ns, packets) = (nic.clock().nanoseconds(self.chip.now), nic.offered_packets());
+            let requests = self.chip.datapath.as_ref().map_or(0, |datapath| datapath.completed);
+            if watch(Progress { time_ns, packets, requests }).is_break() {
                 return Ok(true);
             }
         }
+    }
+
+    #[inline(always)]
+    fn next_chore(&self) -> u64 {
+        self.chip.nic.next_due().min(self.chip.watchdog).min(self.event_record_due).min(self.cap_lifts)
     }
 
     /// The slot's event has come.
@@ -208,6 +219,10 @@ impl Sim<'_> {
                 self.serve(EGRESS);
             }
         }
+        if self.chip.datapath_due <= now {
+            let next = self.chip.calendar.first().min(self.chip.nic.next_arrival()).min(self.next_chore());
+            self.attend_datapath(next.min(self.end - 1).max(now));
+        }
         Ok(())
     }
 
@@ -221,6 +236,7 @@ impl Sim<'_> {
             } else if slot.blocked == Blocked::Draining {
                 // Each command still takes its turn, with nothing left to move.
                 chip.commands[slot.index][..slot.commands].iter_mut().for_each(|command| command.transfer.cancel());
+                chip.cancel_requests(slot.index);
                 chip.nic.cancel(&mut slot.run, chip.now);
                 (slot.deadline, self.event_record_due) = (u64::MAX, self.next_event_record);
             } else {

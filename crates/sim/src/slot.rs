@@ -77,7 +77,7 @@ pub(crate) struct Slot {
     /// What it has not yet issued of its latest transfer, and that transfer's handle.
     pub(crate) transfer: Transfer,
     pub(crate) handle: u32,
-    /// The accelerator at whose gate it is held.
+    /// The stream for which it is held at a gate.
     pub(crate) gate: Option<usize>,
     /// How many of its commands have ever been used in this job.
     pub(crate) commands: usize,

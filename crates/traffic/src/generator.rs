@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use fairlane_scenario::units::{Rate, Time};
-use fairlane_scenario::{Arrivals, Device, Generated, RequestSource, Size};
+use fairlane_scenario::{Arrivals, Device, Generated, RequestSource, Scenario, Side, Size, SourceKind};
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -28,6 +28,16 @@ pub(crate) struct Generator {
     random: Xoshiro256PlusPlus,
     /// Of the next request: the key of the source's template plus the packet's number.
     ticket: u64,
+}
+
+/// The part of the incoming wire that generated packets ask for while all their sources are on.
+pub fn wire_load(Scenario { sources, device, .. }: &Scenario) -> f64 {
+    let loads = sources.iter().filter_map(|source| {
+        let SourceKind::Generated(generated @ Generated { from: Side::Wire, .. }) = &source.kind else { return None };
+        let (packets, bytes, picoseconds) = Generator::new(generated, 0, 1, device).sample();
+        Some(8e12 * (bytes + packets * u64::from(device.frame_overhead)) as f64 / picoseconds)
+    });
+    loads.sum::<f64>() / device.link_bits_per_second
 }
 
 impl Generator {

@@ -22,6 +22,7 @@ mod traffic;
 pub use capture::{CaptureReader, PcapWriter, Record};
 pub use checksum::finish_offloaded;
 pub use classifier::{Class, Classifier, is_plain_reply, plain_addresses};
+pub use generator::wire_load;
 pub use headers::{ETHERNET_BYTES, Flow, Headers};
 pub use matcher::Matcher;
 pub use request_feed::{Drawn, RequestFeed};

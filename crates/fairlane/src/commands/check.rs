@@ -1,9 +1,10 @@
 //! `fairlane check`.
 
-use fairlane_nic::Plan;
+use fairlane_nic::costs::Station;
+use fairlane_nic::{Plan, Stream};
 use fairlane_report::{count, table};
 use fairlane_scenario::units::Rate;
-use fairlane_scenario::{CacheSharing, Purpose, Result, Scenario, Sharing};
+use fairlane_scenario::{CacheSharing, Purpose, Result, Scenario, Sharing, Side};
 use fairlane_traffic::Traffic;
 
 use super::{ScenarioArguments, warn};
@@ -73,7 +74,7 @@ impl Arguments {
         }
         parts.extend((!scenario.chains.is_empty()).then(|| functions(&scenario)));
         output::print(&(parts.join("\n\n") + "\n"))?;
-        if !simulated.as_ref().is_ok_and(|simulated| simulated.sources.is_empty()) {
+        if !simulated.as_ref().is_ok_and(|it| it.sources.is_empty() && it.request_sources.is_empty()) {
             output::print("\n")?;
             let outcome = simulated.and_then(|simulated| self.for_device(simulated));
             warn(outcome.err().map(|error| format!("it cannot be simulated: {error}")));
@@ -107,18 +108,58 @@ impl Arguments {
             row
         });
         let headings = ["<tenant", "cores", "code", "L1", "L2", "buffer", "Gbit/s", "Mpps", "budget", "alone"];
-        output::print(&format!(
-            "{} fits {} cores at {} on {}.\n\n{}\n\n\
-             budget: the cycles per packet that the tenant's promised cores allow at its rate\n\
-             alone: the same with all the cores\n{}",
-            fairlane_report::printable(&self.scenario.scenario.display().to_string()),
-            device.cores(),
-            device.clock,
-            Rate::Bits(device.link_bits_per_second),
-            table(&headings, rows),
-            resources(&scenario, &plan).map_or(String::new(), |table| format!("\n{table}\n")),
-        ))
+        let name = fairlane_report::printable(&self.scenario.scenario.display().to_string());
+        let link = Rate::Bits(device.link_bits_per_second);
+        let mut parts = if scenario.tenants.is_empty() && !scenario.requesters.is_empty() {
+            vec![format!("{name} fits the device.")]
+        } else {
+            let of_cores = [
+                format!("{name} fits {} cores at {} on {link}.", device.cores(), device.clock),
+                table(&headings, rows),
+                "budget: the cycles per packet that the tenant's promised cores allow at its rate\n\
+                 alone: the same with all the cores"
+                    .into(),
+            ];
+            of_cores.into_iter().chain(resources(&scenario, &plan)).collect()
+        };
+        parts.extend(promises(&scenario, &plan));
+        output::print(&(parts.join("\n\n") + "\n"))
     }
+}
+
+/// What each tenant has been promised of the accelerators that it lists or has traffic for, and what it could be.
+fn promises(scenario: &Scenario, Plan { promises, .. }: &Plan) -> Option<String> {
+    let is_shown = |stream: &&Stream| !stream.sources.is_empty() || stream.allotment(scenario).is_some();
+    let side = |side| if side == Side::Host { "host" } else { "wire" };
+    let rows = Vec::from_iter(promises.streams.iter().filter(is_shown).map(|stream| {
+        let has_promise = scenario.sharing(stream.target) != Sharing::None;
+        let max = stream.allotment(scenario).and_then(|allotment| allotment.max).filter(|_| has_promise);
+        let most = has_promise.then(|| promises.most(stream));
+        let mut row = vec![
+            scenario.requesters[stream.requester].name.clone(),
+            scenario.targets[stream.target].name.clone(),
+            stream.sides.map_or("kernel".into(), |(from, to)| format!("{} to {}", side(from), side(to))),
+            fairlane_report::size(stream.size.into()),
+        ];
+        row.extend([stream.min, max, most.map(|it| it.0)].map(|rate| rate.map_or("-".into(), Rate::of_requests)));
+        row.push(most.map_or("-".into(), |it| it.1.name(scenario)));
+        row
+    }));
+    let taken = Station::all(scenario.accelerators.len()).zip(&promises.taken).filter(|it| *it.1 > 0.0);
+    let taken =
+        Vec::from_iter(taken.map(|(station, part)| format!("{:.1}% of {}", 100.0 * part, station.name(scenario))));
+    let defaults = scenario.accelerators.iter().filter(|it| it.has_default_curve && !it.kind.is_dma());
+    let defaults = Vec::from_iter(defaults.map(|it| fairlane_report::printable(&it.name)));
+    let headings = ["<tenant", "<accelerator", "<way", "size", "min", "max", "most", "<limited by"];
+    let mut text = (!rows.is_empty()).then(|| table(&headings, rows))?;
+    text += "\n\nmost: the largest `min` that the others' leave room for";
+    if !taken.is_empty() {
+        text += &format!("\nMinimums take {}.", taken.join(", "));
+    }
+    if !defaults.is_empty() {
+        text += &format!("\nThese have our default `curve`, which measures no device: {}.", defaults.join(", "));
+    }
+    Some(text)
 }
 
 /// What each tenant has of the caches, the DRAM and the accelerators, if the device has any.
@@ -127,6 +168,7 @@ fn resources(scenario: &Scenario, plan: &Plan) -> Option<String> {
     let of_memory = hierarchy.iter().flat_map(|_| ["DRAM", "its GB/s", "colours", "L2 cache"]).map(String::from);
     let of_accelerators = accelerators.iter().map(|it| format!("of {}", fairlane_report::printable(&it.name)));
     let headings = Vec::from_iter(["<tenant".into()].into_iter().chain(of_memory).chain(of_accelerators));
+    let parts = Vec::from_iter((0..accelerators.len()).map(|at| plan.promises.parts(scenario, at)));
     let all_weight: f64 = plan.shares.iter().map(|share| f64::from(share.weights.dram)).sum();
     let rows = scenario.tenants.iter().zip(&plan.tenants).enumerate().map(|(index, (tenant, admitted))| {
         let mut row = vec![tenant.name.clone()];
@@ -141,9 +183,9 @@ fn resources(scenario: &Scenario, plan: &Plan) -> Option<String> {
                 fairlane_report::size(colours as u64 * hierarchy.colour_bytes()),
             ]);
         }
-        row.extend(accelerators.iter().zip(&plan.parts).map(|(accelerator, parts)| match accelerator.sharing {
+        row.extend(accelerators.iter().zip(&parts).map(|(accelerator, parts)| match accelerator.sharing {
             Sharing::None => "-".into(),
-            _ => format!("{:.1}%", 100.0 * parts[index].fraction()),
+            _ => format!("{:.1}%", 100.0 * parts[index]),
         }));
         row
     });

@@ -27,7 +27,7 @@ impl Arguments {
         let is_chosen = |name: &str| {
             self.figure
                 .as_ref()
-                .is_none_or(|wanted| [name, name.trim_end_matches(['a', 'b'])].contains(&wanted.as_str()))
+                .is_none_or(|wanted| [name, name.trim_end_matches(['a', 'b', 'c', 'd'])].contains(&wanted.as_str()))
         };
         let chosen: Vec<_> = all.iter().filter(|experiment| is_chosen(experiment.figure)).collect();
         if chosen.is_empty() {

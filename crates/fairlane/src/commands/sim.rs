@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use fairlane_kernel::Engine;
 use fairlane_nic::Outputs;
 use fairlane_report::{count, duration};
+use fairlane_scenario::units::Time;
 use fairlane_scenario::{Purpose, Result, Scenario};
 use fairlane_sim::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -67,7 +68,8 @@ struct Bar {
     bar: Option<ProgressBar>,
     /// The run's end, as far as the scenario says.
     end_ns: Option<u64>,
-    packets: Option<u64>,
+    /// Of packets and requests.
+    count: Option<u64>,
 }
 
 impl Bar {
@@ -75,18 +77,15 @@ impl Bar {
     const STEPS: u64 = 1000;
 
     fn new(scenario: &Scenario) -> Self {
-        let last_stop = scenario
-            .sources
-            .iter()
-            .map(|source| source.stop)
-            .collect::<Option<Vec<_>>>()
-            .and_then(|stops| stops.into_iter().max());
-        let packets = scenario.sources.iter().try_fold(0u64, |total, source| total.checked_add(source.packets?));
+        let (sources, requests) = (scenario.sources.iter(), scenario.request_sources.iter());
+        let extents = sources.map(|it| (it.stop, it.packets)).chain(requests.map(|it| (it.stop, it.requests)));
+        let last_stop = extents.clone().try_fold(Time(0), |last, (stop, _)| Some(last.max(stop?)));
+        let count = extents.into_iter().try_fold(0u64, |total, (_, count)| total.checked_add(count?));
         Self {
             started: Instant::now(),
             bar: None,
             end_ns: scenario.run.duration.or(last_stop).map(|end| end.0 / 1000),
-            packets,
+            count,
         }
     }
 
@@ -96,7 +95,7 @@ impl Bar {
         }
         let part =
             |done: u64, all: Option<u64>| all.map(|all| (Self::STEPS as f64 * done as f64 / all.max(1) as f64) as u64);
-        let position = part(progress.time_ns, self.end_ns).max(part(progress.packets, self.packets));
+        let position = part(progress.time_ns, self.end_ns).max(part(progress.packets + progress.requests, self.count));
         let bar = self.bar.get_or_insert_with(|| {
             let template =
                 if position.is_some() { "{wide_bar} {percent:>3}% {msg}, {eta} left" } else { "{spinner} {msg}" };
@@ -105,7 +104,12 @@ impl Bar {
         });
         if !bar.is_hidden() {
             bar.set_position(position.unwrap_or(0).min(Self::STEPS));
-            bar.set_message(format!("{} simulated, {} packets", duration(progress.time_ns), count(progress.packets)));
+            let (done, unit) = if progress.requests > progress.packets {
+                (progress.requests, "requests")
+            } else {
+                (progress.packets, "packets")
+            };
+            bar.set_message(format!("{} simulated, {} {unit}", duration(progress.time_ns), count(done)));
         }
     }
 }

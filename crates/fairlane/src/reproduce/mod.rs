@@ -4,6 +4,7 @@ mod fairnic;
 #[cfg(target_os = "linux")]
 mod nadino;
 mod osmosis;
+mod shaping;
 mod trial;
 
 use std::fmt;
@@ -25,6 +26,8 @@ pub enum Paper {
     /// NADINO: function chains, a shared network engine and an ingress, measured on this machine
     #[cfg(target_os = "linux")]
     Nadino,
+    /// Accelerator traffic shaping: tenants' shares of accelerators and of the PCIe link
+    Shaping,
 }
 
 impl Paper {
@@ -34,6 +37,7 @@ impl Paper {
             Self::Fairnic => &fairnic::EXPERIMENTS,
             #[cfg(target_os = "linux")]
             Self::Nadino => &nadino::EXPERIMENTS,
+            Self::Shaping => &shaping::EXPERIMENTS,
         }
     }
 
@@ -44,6 +48,7 @@ impl Paper {
             Self::Fairnic => fairnic::SET_UP,
             #[cfg(target_os = "linux")]
             Self::Nadino => nadino::SET_UP,
+            Self::Shaping => shaping::SET_UP,
         }
     }
 }
@@ -147,6 +152,8 @@ impl fmt::Display for Reproduction {
                 format!("Figure {figure}")
             } else if let Some(number) = figure.strip_prefix("table-") {
                 format!("Table {number}")
+            } else if let Some(number) = figure.strip_prefix("observation-") {
+                format!("Observation {number}")
             } else {
                 "Beyond the paper".into()
             };

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use fairlane_kernel::Engine;
-use fairlane_nic::Outputs;
+use fairlane_nic::{Outputs, Plan};
 use fairlane_report::{Report, jain};
 use fairlane_scenario::{Purpose, Result, Scenario};
 
@@ -39,20 +39,24 @@ pub(super) struct Trial {
 }
 
 impl Lab {
-    fn simulate(&self, settings: &[&str], packets: Option<&mut Vec<u8>>) -> Result<Report> {
+    /// Each of `settings` holds `--set` arguments, between spaces.
+    pub(super) fn admit(&self, settings: &[&str]) -> Result<(Scenario, Plan)> {
         let settings: Vec<_> = settings
             .iter()
             .flat_map(|several| several.split(' '))
             .filter(|one| !one.is_empty())
             .map(String::from)
             .collect();
-        let (scenario, plan) =
-            crate::kernels::admit(Scenario::parse(self.text, self.path.as_ref(), &settings, Purpose::Sim)?)?;
+        crate::kernels::admit(Scenario::parse(self.text, self.path.as_ref(), &settings, Purpose::Sim)?)
+    }
+
+    fn simulate(&self, settings: &[&str], packets: Option<&mut Vec<u8>>) -> Result<Report> {
+        let (scenario, plan) = self.admit(settings)?;
         let outputs = Outputs { packets: packets.map(|log| log as _), ..Outputs::default() };
         Ok(fairlane_sim::simulate(&scenario, &plan, Engine::Jit, outputs, &mut |_| ControlFlow::Continue(()))?.0)
     }
 
-    /// Each of `settings` holds `--set` arguments, between spaces.
+    /// With such settings.
     pub(super) fn report(&self, settings: &[&str]) -> Result<Report> {
         self.simulate(settings, None)
     }

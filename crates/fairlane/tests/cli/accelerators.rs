@@ -173,7 +173,7 @@ fn a_cap_holds_in_bits_or_in_requests_and_shaping_keeps_a_minimum() {
         assert_near(alone("max = '3Gbit/s'"), 3.0, 0.03);
         assert_near(alone("max = '100k IOPS'"), 0.8192, 0.01);
     }
-    assert_near(gbps(&contest("shaped", ("min = '7Gbit/s'", 1024), 65_536, ""), "a"), 7.0, 0.2);
+    assert_near(gbps(&contest("shaped", ("min = '7Gbit/s'", 1024), 65_536, ""), "a"), 8.5, 0.2);
     assert_near(gbps(&contest("shaped", ("", 1024), 65_536, "tenants.a.weight=3"), "a"), 7.5, 0.2);
 }
 

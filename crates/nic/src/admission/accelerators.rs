@@ -1,104 +1,131 @@
-//! What each tenant has of each accelerator.
+//! Whether all minimums at accelerators can be kept, and what is set aside for each.
 
-use std::collections::HashMap;
-
-use fairlane_accel::Patterns;
 use fairlane_scenario::units::Rate;
-use fairlane_scenario::{AcceleratorKind, Allotment, Error, Generated, Result, Scenario, Sharing, Size, SourceKind};
-use fairlane_sched::Tokens;
+use fairlane_scenario::{Error, Result, Scenario, Sharing};
+use fairlane_sched::{MAX_QUEUES, Tempo};
 
-use super::pool::{Claim, Pool};
+use super::streams::{self, Stream};
+use crate::costs::{Costs, Station};
 
-/// One tenant's part of one accelerator.
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    /// Of its time, out of [`Tokens::WHOLE`]: what its `min` takes, or else its weight's part of what those leave.
-    pub time: u32,
-    /// Whether it has a `min`.
-    pub is_floor: bool,
-    /// Its cap.
-    pub max: Option<Rate>,
+/// Where there is room, a minimum may take this much more time than its declared sizes would.
+const HEADROOM: f64 = 1.25;
+/// Minimums that add up to exactly all fit, however their sum was rounded.
+const ROUNDING: f64 = 1e-5;
+
+/// What has been promised of the device's accelerators and of the ways to them. A node has none of these.
+#[derive(Debug)]
+pub struct Promises {
+    /// What requests take.
+    pub costs: Costs,
+    /// In the order of requesters, and then of targets.
+    pub streams: Vec<Stream>,
+    /// For each [`Station`], the part of its time that minimums take.
+    pub taken: Vec<f64>,
+    /// The part of the incoming wire that packets take.
+    packets: f64,
 }
 
-impl Part {
-    /// Its `time`, from 0 to 1.
-    pub fn fraction(&self) -> f64 {
-        f64::from(self.time) / f64::from(Tokens::WHOLE)
+impl Promises {
+    pub(super) fn new(scenario: &Scenario) -> Result<Self> {
+        let costs = Costs::new(scenario);
+        let mut streams = streams::list(scenario, &costs)?;
+        streams.retain(|_| scenario.nodes.is_empty());
+        check_queue_pairs(scenario, &streams)?;
+        let mut taken = Vec::from_iter(Station::all(scenario.accelerators.len()).map(|_| 0.0));
+        streams.iter().flat_map(Stream::needs).for_each(|(station, need)| taken[station.index()] += need);
+        let is_inline = streams.iter().flat_map(Stream::needs).any(|(station, _)| station == Station::FromWire);
+        let packets = if is_inline { fairlane_traffic::wire_load(scenario).min(1.0) } else { 0.0 };
+        let mut promises = Self { costs, streams, taken, packets };
+        let fullest = Station::all(scenario.accelerators.len())
+            .max_by(|&one, &other| promises.fullness(one).total_cmp(&promises.fullness(other)));
+        if let Some(bottleneck) = fullest.filter(|&station| promises.fullness(station) > 1.0 + ROUNDING) {
+            return Err(promises.refusal(scenario, bottleneck));
+        }
+        for index in 0..promises.streams.len() {
+            let share =
+                |(station, need)| need * HEADROOM.min(1.0 / promises.fullness(station)) * f64::from(Tempo::WHOLE);
+            promises.streams[index].shares =
+                promises.streams[index].needs().map(|it| (share(it) as u32).max(1)).collect();
+        }
+        Ok(promises)
+    }
+
+    /// The part of the station's time that requests can have.
+    fn capacity(&self, station: Station) -> f64 {
+        if station == Station::FromWire { 1.0 - self.packets } else { 1.0 }
+    }
+
+    /// The part of that which minimums take.
+    fn fullness(&self, station: Station) -> f64 {
+        let taken = self.taken[station.index()];
+        if taken > 0.0 { taken / self.capacity(station) } else { 0.0 }
+    }
+
+    /// The largest `min` that the others leave room for, to four digits, and the station that allows no more.
+    pub fn most(&self, stream: &Stream) -> (Rate, Station) {
+        let limits = stream.needs().zip(&stream.seconds).filter(|(_, seconds)| **seconds > 0.0);
+        let limits = limits.map(|((station, need), seconds)| {
+            ((self.capacity(station) - self.taken[station.index()] + need).max(0.0) / seconds, station)
+        });
+        let first = (0.0, stream.course.hops[stream.course.first_stage].station);
+        let (amount, station) = limits.min_by(|one, other| one.0.total_cmp(&other.0)).unwrap_or(first);
+        let step = 10f64.powi((amount.max(1.0).log10() as i32 - 3).max(0));
+        let amount = (amount * (1.0 + ROUNDING / 2.0) / step).floor() * step;
+        (if let Some(Rate::Packets(_)) = stream.min { Rate::Packets(amount) } else { Rate::Bits(amount) }, station)
+    }
+
+    fn refusal(&self, scenario: &Scenario, bottleneck: Station) -> Error {
+        let percent = |part: f64| format!("{:.1}%", 100.0 * part);
+        let need = |stream: &Stream| stream.needs().find(|it| it.0 == bottleneck).map_or(0.0, |it| it.1);
+        let largest = self.streams.iter().max_by(|one, other| need(one).total_cmp(&need(other)));
+        let largest = largest.expect("some minimum takes its time");
+        let allotment = largest.allotment(scenario).expect("it has a minimum");
+        let (taken, capacity) = (self.taken[bottleneck.index()], self.capacity(bottleneck));
+        let has = if capacity < 1.0 { format!("packets leave {}", percent(capacity)) } else { "it has 100%".into() };
+        let name = scenario.requesters[largest.requester].name.escape_debug();
+        let (own, left) = (percent(need(largest)), percent((capacity - taken + need(largest)).max(0.0)));
+        let one = match self.most(largest).0 {
+            Rate::Bits(0.0) | Rate::Packets(0.0) => String::new(),
+            most => format!("{} to \"{name}\" beside the others, or ", most.of_requests()),
+        };
+        let all = (1000.0 * (1.0 + ROUNDING / 2.0) * capacity / taken).floor() / 10.0;
+        Error::new(format!("minimums take {} of the time of {}, but {has}", percent(taken), bottleneck.name(scenario)))
+            .at(
+                &allotment.place,
+                format!("\"{name}\" needs {own} for requests of {} bytes; the others leave {left}", largest.size),
+            )
+            .remedy(format!("lower a `min`: the most that could be promised is {one}{all:.1}% of each `min`"))
+    }
+
+    /// The part of the accelerator's time, from 0 to 1, that each requester has under `tokens`, or when all are busy:
+    /// what its minimums take, or else its weight's part of what the others' leave.
+    pub fn parts(&self, scenario: &Scenario, accelerator: usize) -> Vec<f64> {
+        let (station, count) = (Station::Accelerator(accelerator), scenario.requesters.len());
+        let (mut parts, mut weights) = (vec![0.0; count], vec![0.0; count]);
+        for stream in &self.streams {
+            if let Some((_, need)) = stream.needs().find(|it| it.0 == station) {
+                parts[stream.requester] += need / self.fullness(station).max(1.0);
+                weights[stream.requester] = f64::from(scenario.requesters[stream.requester].weight);
+            }
+        }
+        if scenario.accelerators[accelerator].sharing == Sharing::Tokens {
+            weights.iter_mut().zip(&parts).filter(|(_, part)| **part > 0.0).for_each(|(weight, _)| *weight = 0.0);
+        }
+        let each = (1.0 - self.taken[station.index()]).max(0.0) / weights.iter().sum::<f64>().max(1.0);
+        parts.iter().zip(weights).map(|(part, weight)| part + weight * each).collect()
     }
 }
 
-/// For each accelerator, each tenant's part.
-pub(super) fn divide(scenario: &Scenario) -> Result<Vec<Vec<Part>>> {
-    // A request is taken to be as large as the smallest packet of one size that is generated for its tenant.
-    let mut sizes = vec![None::<u32>; scenario.requesters.len()];
-    for source in &scenario.sources {
-        if let SourceKind::Generated(Generated { tenant, size: Size::Fixed(size), .. }) = source.kind {
-            sizes[tenant] = Some(sizes[tenant].map_or(size, |least| least.min(size)));
+fn check_queue_pairs(scenario: &Scenario, streams: &[Stream]) -> Result<()> {
+    let mut count = 0;
+    for allotment in streams.iter().filter(|it| !it.sources.is_empty()).filter_map(|it| it.allotment(scenario)) {
+        count += allotment.queue_pairs as usize;
+        if count > MAX_QUEUES {
+            let error = Error::new(format!("the device has {MAX_QUEUES} queue pairs, and tenants ask for more"));
+            return Err(error.at(&allotment.place, "").remedy("lower some `queue_pairs`"));
         }
     }
-    let mut all = (0..scenario.accelerators.len()).map(|index| divide_one(scenario, index, &sizes));
-    if scenario.nodes.is_empty() { all.collect() } else { all.try_for_each(|one| one.map(drop)).map(|()| Vec::new()) }
-}
-
-fn divide_one(scenario: &Scenario, index: usize, sizes: &[Option<u32>]) -> Result<Vec<Part>> {
-    let (accelerator, whole) = (&scenario.accelerators[index], f64::from(Tokens::WHOLE));
-    let is_shared_out = accelerator.sharing != Sharing::None && scenario.nodes.is_empty();
-    let (mut parts, mut claims) = (Vec::new(), Vec::new());
-    for (tenant, &size) in scenario.requesters.iter().zip(sizes) {
-        parts.push(Part { time: 0, is_floor: false, max: None });
-        let Some(allotment) = tenant.allotment(index) else {
-            continue;
-        };
-        let size = allotment.size.or(size).unwrap_or(accelerator.curve.largest());
-        let [min, max] = [allotment.min, allotment.max].map(|rate| rate.map(|rate| rate.bits_per_second(size)));
-        if min.zip(max).is_some_and(|(min, max)| min > max) {
-            let error =
-                Error::new("`min` is above `max`").at(&allotment.place, format!("for requests of {size} bytes"));
-            return Err(error.remedy("lower one, or raise the other"));
-        } else if is_shared_out {
-            let time = min.map(|min| (whole * accelerator.curve.seconds(size) * min / 8.0 / f64::from(size)) as u64);
-            let (name, place) = (&tenant.name, &allotment.place);
-            claims.push(Claim { name, stated: time.map(|time| (time, place)), extra: 0, unstated: (0, 0), place });
-            let part = Part { time: time.unwrap_or(0) as u32, is_floor: time.is_some(), max: allotment.max };
-            *parts.last_mut().expect("it has just been added") = part;
-        }
-    }
-    let pool = Pool {
-        what: &format!("the time of accelerator \"{}\"", accelerator.name.escape_debug()),
-        owner: "it",
-        total: Tokens::WHOLE.into(),
-        unit: 1,
-        show: |time| format!("{:.1}%", 100.0 * time as f64 / f64::from(Tokens::WHOLE)),
-        remedy: "lower a tenant's `min`, state a larger `size` for its requests, or raise the accelerator's `curve`",
-    };
-    pool.divide(&claims)?;
-    let left = u64::from(Tokens::WHOLE - parts.iter().map(|part| part.time).sum::<u32>());
-    let weights = scenario.requesters.iter().map(|tenant| u64::from(tenant.weight));
-    let open: Vec<_> = parts.iter_mut().zip(weights).filter(|(part, _)| !part.is_floor).collect();
-    let all_weight: u64 = open.iter().map(|(_, weight)| weight).sum();
-    open.into_iter().for_each(|(part, weight)| part.time = (left * weight / all_weight) as u32);
-    Ok(parts)
-}
-
-/// Each tenant's, compiled. Tenants that have the same share them.
-pub(super) fn patterns(scenario: &Scenario) -> Result<Vec<Patterns>> {
-    let mut known = HashMap::new();
-    let of_tenants = (0..scenario.tenants.len()).map(|tenant| {
-        let called = scenario.accelerator_for(tenant, AcceleratorKind::Regex);
-        let Some(Allotment { patterns: (texts, place), .. }) =
-            called.and_then(|called| scenario.requesters[tenant].allotment(called))
-        else {
-            return Ok(Patterns::default());
-        };
-        known.entry(texts).or_insert_with(|| Patterns::new(texts)).as_ref().cloned().map_err(|error| {
-            let which =
-                error.pattern.map_or("these patterns".into(), |index| format!("pattern {index}, counted from 0"));
-            Error::new(format!("cannot use {which}: {}", error.cause))
-                .at(place, "")
-                .remedy("write fewer or simpler regular expressions, in single quotes, without look-around")
-        })
-    });
-    of_tenants.collect()
+    Ok(())
 }
 
 pub(super) fn warning(scenario: &Scenario) -> Option<String> {

@@ -2,9 +2,11 @@
 
 mod accelerators;
 mod colours;
+mod patterns;
 mod pool;
 mod shares;
 mod sizes;
+mod streams;
 mod warnings;
 
 use std::ops::Range;
@@ -15,10 +17,11 @@ use fairlane_kernel::{Kernel, Sizes};
 use fairlane_scenario::{Buffers, Error, Result, Scenario, Tenant};
 use rustc_hash::FxHashMap;
 
-pub use accelerators::Part;
+pub use accelerators::Promises;
 pub use shares::Share;
 pub(crate) use sizes::DEFAULT_L1_BYTES;
 use sizes::bytes;
+pub use streams::Stream;
 
 use crate::buffers::UNIT_BYTES;
 use crate::memory::Needs;
@@ -63,8 +66,8 @@ pub struct Plan {
     pub kernels: Vec<Arc<Kernel>>,
     /// In the order of their first tenants.
     pub shares: Vec<Share>,
-    /// For each of the device's accelerators, what each tenant has of it. A node has none.
-    pub parts: Vec<Vec<Part>>,
+    /// Of accelerators.
+    pub promises: Promises,
     /// What is allowed, but may not be what was meant.
     pub warnings: Vec<String>,
 }
@@ -99,8 +102,8 @@ impl Plan {
         let divide = if scenario.nodes.is_empty() { sizes::on_device } else { sizes::on_nodes };
         let sizes = divide(scenario, &kernels, needs)?;
         let (shares, share_of) = shares::divide(scenario)?;
-        let (colours, parts) = (colours::divide(scenario)?, accelerators::divide(scenario)?);
-        let patterns = accelerators::patterns(scenario)?;
+        let (colours, promises) = (colours::divide(scenario)?, Promises::new(scenario)?);
+        let patterns = patterns::compile(scenario)?;
         let member_weights: Vec<f64> = shares
             .iter()
             .map(|share| share.members.iter().map(|&member| f64::from(tenants[member].weights.compute)).sum())
@@ -125,7 +128,7 @@ impl Plan {
             })
         };
         let tenants: Vec<_> = kernels.into_iter().enumerate().map(admit).collect::<Result<_>>()?;
-        Ok(Self { warnings: warnings::all(scenario, &tenants), tenants, kernels: distinct, shares, parts })
+        Ok(Self { warnings: warnings::all(scenario, &tenants), tenants, kernels: distinct, shares, promises })
     }
 
     /// Adds the sizes that were left to it to the resolved scenario.

@@ -1,5 +1,7 @@
 //! What is allowed, but may not be what was meant.
 
+use std::collections::HashSet;
+
 use fairlane_scenario::{Answers, Buffers, Generated, KernelSource, Scenario, Side, SourceKind, Tenant};
 use fairlane_sched::ComputePolicy;
 
@@ -14,8 +16,9 @@ pub(super) fn all(scenario: &Scenario, admitted: &[Admitted]) -> Vec<String> {
     let any = |has: fn(&Tenant) -> bool| scenario.tenants.iter().any(has);
     let keeps_cores = matches!(scenario.policy.compute, ComputePolicy::Fair | ComputePolicy::Static);
     let is_shared = scenario.policy.buffers == Buffers::Shared && scenario.nodes.is_empty();
+    let is_quiet = scenario.sources.is_empty() && scenario.request_sources.is_empty() && scenario.nodes.is_empty();
     let cases = [
-        (scenario.sources.is_empty() && scenario.nodes.is_empty(), "there is no [[traffic]], so no packet will arrive"),
+        (is_quiet, "there is no [[traffic]], so no packet will arrive"),
         (!keeps_cores && any(|tenant| tenant.cores.is_some()), "`cores` has no effect under this `policy.compute`"),
         (
             is_shared && any(|tenant| tenant.packet_buffer.is_some()),
@@ -50,8 +53,24 @@ pub(super) fn all(scenario: &Scenario, admitted: &[Admitted]) -> Vec<String> {
             format!("\"{}\" has no handler `fairlane_from_host`, so packets from its host go no further", name(tenant))
         },
     );
-    let others = [too_large, never_marked, unheard, accelerators::warning(scenario), of_kvs(scenario)];
+    let others = [
+        too_large,
+        never_marked,
+        unheard,
+        of_idle(scenario).filter(|_| !is_quiet),
+        accelerators::warning(scenario),
+        of_kvs(scenario),
+    ];
     cases.iter().filter(|case| case.0).map(|case| case.1.into()).chain(others.into_iter().flatten()).collect()
+}
+
+/// A forgotten `kernel` leaves a tenant that does nothing.
+fn of_idle(Scenario { tenants, requesters, request_sources, nodes, .. }: &Scenario) -> Option<String> {
+    let sending: HashSet<_> = request_sources.iter().map(|source| source.requester).collect();
+    let is_idle = |&index: &usize| !sending.contains(&index) && requesters[index].allotments.is_empty();
+    let name =
+        requesters[(tenants.len()..requesters.len()).find(is_idle).filter(|_| nodes.is_empty())?].name.escape_debug();
+    Some(format!("\"{name}\" has neither a kernel nor requests to an accelerator, so it does nothing"))
 }
 
 fn of_kvs(Scenario { tenants, device, nodes, .. }: &Scenario) -> Option<String> {

@@ -20,7 +20,7 @@ pub use send::{Output, Put, check_source, write_link_header};
 pub use transfer::{Route, Transfer};
 
 use crate::run::HOST_BASE;
-use crate::{Nic, Run, Violation};
+use crate::{Nic, Requests, Run, Violation};
 
 /// A call and its arguments, as `sdk/include/fairlane/call.h` passes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -263,14 +263,9 @@ impl Nic<'_> {
         }
     }
 
-    /// One of the tenant's requests, which it made in cycle `called`, has `ended`.
-    pub fn count_request(&mut self, tenant: usize, (request, outcome): (&Request, Outcome), called: u64, ended: u64) {
-        let is_measured = ended >= self.ledger.warmup_end;
-        self.ledger.requests(tenant, request.accelerator).add(
-            request.lengths.input,
-            outcome,
-            (called, ended),
-            is_measured,
-        );
+    /// The requester's requests to the target, and the cycle from which those that end are measured.
+    pub fn requests(&mut self, requester: usize, target: usize) -> (&mut Requests, u64) {
+        let warmup_end = self.ledger.warmup_end;
+        (self.ledger.requests(requester, target), warmup_end)
     }
 }

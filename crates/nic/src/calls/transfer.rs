@@ -15,7 +15,7 @@ pub enum Route {
     FromHost,
     /// Within the device.
     Local,
-    /// Through an accelerator. Its bytes are the cycles for which it holds that.
+    /// Through an accelerator, which no engine moves.
     Accelerator,
 }
 

@@ -36,6 +36,8 @@ pub struct Ledger {
     /// By requester and target.
     requests: FxHashMap<(usize, usize), Requests>,
     pub(crate) offered: Volume,
+    /// Those of them that came from a host.
+    pub(crate) from_hosts: Volume,
     pub(crate) unmatched: Volume,
     pub(crate) fairness: Fairness,
     pub(crate) timeline: Timeline,
@@ -80,6 +82,7 @@ impl Ledger {
             accounts: plan.tenants.iter().map(|_| Account::new(digits)).collect(),
             requests: FxHashMap::default(),
             offered: Volume::default(),
+            from_hosts: Volume::default(),
             unmatched: Volume::default(),
             fairness: Fairness::new(plan, period),
             timeline: Timeline::new(plan.tenants.len(), period, window, max_windows),

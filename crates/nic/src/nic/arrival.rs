@@ -63,6 +63,7 @@ impl Nic<'_> {
         host.counts.received += 1;
         host.answer_bytes -= asked.map_or(0, |_| packet.size);
         self.ledger.offered.add(packet.size);
+        self.ledger.from_hosts.add(packet.size);
         let is_absent = !self.tenants[tenant].present.contains(&now);
         if let Some(refusal) = is_absent.then_some(Refusal::Stopped).or_else(|| self.refusal(tenant, packet.size)) {
             self.count_drop(tenant, refusal, now);

@@ -211,6 +211,12 @@ impl<'a> Nic<'a> {
         self.ledger.offered.packets
     }
 
+    /// The bytes and the packets that have come over the wire.
+    pub fn arrived(&self) -> (u64, u64) {
+        let Ledger { offered, from_hosts, .. } = &self.ledger;
+        (offered.bytes - from_hosts.bytes, offered.packets - from_hosts.packets)
+    }
+
     /// When [`attend`](Self::attend) is next due, or `u64::MAX`.
     #[inline]
     pub fn next_due(&self) -> u64 {
