@@ -22,5 +22,5 @@ pub use control::{Area, MAX_TRANSFER_BYTES, Request, ask, pack};
 pub use fairlane_chain::{LAUNCHER_COMMAND, STOCK_COMMAND, run_launcher};
 pub use fairlane_cluster::Binary;
 pub use port::xdp::{XDP_HELPER_COMMAND, run_xdp_helper};
-pub use requests::{Promise, Promises};
+pub use requests::Promises;
 pub use server::{Ended, Server, Stopper};

@@ -60,7 +60,7 @@ pub struct Server {
     doors: Arc<Doors>,
     functions: fairlane_chain::Opened,
     /// A replay's sources of requests.
-    players: Vec<Box<Client>>,
+    players: Vec<Client>,
     endings: (Sender<Ending>, Receiver<Ending>),
 }
 

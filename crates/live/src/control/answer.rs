@@ -27,6 +27,14 @@ const MAX_OPERATOR_BYTES: u64 = 1 << 30;
 const MAX_TENANT_MARKS: usize = 256;
 /// Between a tenant's kernels, since each interrupts the workers.
 const SWAPS_GAP: Duration = Duration::from_secs(1);
+/// Likewise between the clients that it opens.
+const OPENINGS_GAP: Duration = Duration::from_millis(4);
+
+/// Waits until `gap` after the `last` time, which is then now.
+fn keep_gap(last: &mut Option<Instant>, gap: Duration) {
+    std::thread::sleep(last.map_or(Duration::ZERO, |last| gap.saturating_sub(last.elapsed())));
+    *last = Some(Instant::now());
+}
 
 pub(super) fn check_caller(connection: &Connection, role: &Role) -> Result<()> {
     let is_allowed = socket::peer(&connection.socket).is_ok_and(|caller| match role {
@@ -114,6 +122,7 @@ impl Caller<'_> {
     }
 
     fn open_queues(&self, message: &[u8]) -> io::Result<()> {
+        keep_gap(&mut locked(&self.guard.opened_at), OPENINGS_GAP);
         let refusal = || (Refusal::Refused, "queues are opened at a tenant's own `socket`".into());
         let files = match &self.role {
             Role::Tenant { node, name, .. } => self.service.reception.admit((*node, name), message, false),
@@ -171,8 +180,7 @@ impl Caller<'_> {
         let (kernel, is_its_own) = (load(binary)?, matches!(self.role, Role::Tenant { .. }));
         let mut last = locked(&self.guard.swapped_at);
         if is_its_own {
-            std::thread::sleep(last.map_or(Duration::ZERO, |last| SWAPS_GAP.saturating_sub(last.elapsed())));
-            *last = Some(Instant::now());
+            keep_gap(&mut last, SWAPS_GAP);
         }
         let swap = || {
             let mut service = self.service.lock();

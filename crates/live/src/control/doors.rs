@@ -46,6 +46,8 @@ pub(super) struct Guard {
     role: Mutex<Role>,
     /// When a kernel last came in here.
     pub(super) swapped_at: Mutex<Option<Instant>>,
+    /// And a client of accelerators.
+    pub(super) opened_at: Mutex<Option<Instant>>,
 }
 
 pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -117,7 +119,15 @@ impl Doors {
             .map_err(|cause| machine::cannot_start(cause.into()))?;
         Ok((
             token,
-            Door { listener, file, guard: Arc::new(Guard { role: Mutex::new(role), swapped_at: Mutex::default() }) },
+            Door {
+                listener,
+                file,
+                guard: Arc::new(Guard {
+                    role: Mutex::new(role),
+                    swapped_at: Mutex::default(),
+                    opened_at: Mutex::default(),
+                }),
+            },
         ))
     }
 

@@ -230,7 +230,8 @@ fn a_replay_conforms() {
     let text = "tenants.a = { kernel = 'k', match = {} }\ntraffic = [{ pcap = 'in.pcap' }]";
     let scenario = Arc::new(Scenario::parse(text, &folder.path().join("s"), &[], Purpose::Serve).unwrap());
     let (done, played) = mpsc::channel();
-    let mut port = replay::Replay::new(&scenario, Box::new(move |it| done.send(it).unwrap())).unwrap();
+    let mut port =
+        replay::Replay::new(&scenario, Default::default(), Box::new(move |it| done.send(it).unwrap())).unwrap();
     assert_eq!(receive_payloads(&mut port, payloads.len()), payloads);
     assert!(played.try_recv().is_err());
     port.receive(&mut Batch::new(1, MTU));

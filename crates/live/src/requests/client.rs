@@ -8,7 +8,7 @@ use fairlane_shm::queues::{Completion, Server, Session, Status};
 
 use super::pipeline::Pipeline;
 use super::played::Player;
-use super::{Promise, Promises};
+use super::{Ending, Promise, Promises};
 
 enum Source {
     /// A process's queue pairs.
@@ -26,14 +26,14 @@ pub(crate) struct Client {
 
 /// A request that has been started.
 #[derive(Clone, Copy)]
-pub(super) struct Taken {
-    pub(super) input_bytes: u32,
+pub(crate) struct Taken {
+    pub(crate) input_bytes: u32,
     /// When it was first seen.
-    pub(super) called: u64,
+    pub(crate) called: u64,
 }
 
 impl Client {
-    pub(super) fn of_process(scenario: &Scenario, promise: &Promise, session: &Arc<Session>, worker: usize) -> Self {
+    pub(crate) fn of_process(scenario: &Scenario, promise: &Promise, session: &Arc<Session>, worker: usize) -> Self {
         let pipeline = Pipeline::new(promise, (session.pages().clone(), session.layout().buffers()));
         let source = Source::Rings(Server::new(session, worker));
         Self { names: promise.names(scenario).map(String::from), source, pipeline }
@@ -72,7 +72,7 @@ impl Client {
     }
 
     #[inline]
-    pub(super) fn complete(&mut self, queue: usize, result: Result<u32, Failure>) {
+    pub(super) fn complete(&mut self, queue: usize, result: Ending) {
         let Source::Rings(server) = &mut self.source else { return };
         let status = match result {
             Ok(_) => Status::Done,

@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fairlane_nic::{Ledger, Requests};
+use fairlane_nic::Requests;
 use fairlane_sched::{Limiter, RequestShaper, Slack, Terms, Work};
 use fairlane_shm::queues::Session;
 
-use super::Client;
 use super::lane::{LONGEST_TURN_NS, Lane, Rules};
+use super::{Client, Ending, Taken};
 use crate::Admission;
 use crate::clock::Clock;
 
@@ -84,6 +84,7 @@ impl Lanes {
                     .clients
                     .iter_mut()
                     .for_each(|it| it.pipeline.patterns = promises.all()[index].patterns.clone());
+                self.lanes[index].forget_kernel();
                 self.rouse(index, now);
             }
         }
@@ -95,23 +96,32 @@ impl Lanes {
 
     /// Each client, with its lane.
     pub(crate) fn clients(&self) -> impl Iterator<Item = (usize, &Client)> {
-        self.lanes.iter().enumerate().flat_map(|(index, lane)| lane.clients.iter().map(move |it| (index, &**it)))
+        self.lanes.iter().enumerate().flat_map(|(index, lane)| lane.clients.iter().map(move |it| (index, it)))
     }
 
     /// Gives its lane; or gives it back, if it has none.
     pub(crate) fn attach(&mut self, client: Box<Client>, now: u64) -> Result<usize, Box<Client>> {
         let Some(index) = client.lane(&self.admission.promises) else { return Err(client) };
-        self.lanes[index].clients.push(client);
+        self.lanes[index].clients.push(*client);
         self.rouse(index, now);
         Ok(index)
     }
 
     /// Gives back the client that has that session, in the middle of a request or not.
-    pub(crate) fn detach(&mut self, names: [&str; 2], session: &Arc<Session>, now: u64) -> Vec<Box<Client>> {
+    pub(crate) fn detach(&mut self, names: [&str; 2], session: &Arc<Session>, now: u64) -> Vec<Client> {
         let Some(index) = self.admission.promises.find(names) else { return Vec::new() };
         let gone = self.lanes[index].remove(|client| client.session().is_some_and(|it| Arc::ptr_eq(it, session)));
         self.rouse(index, now);
         gone
+    }
+
+    /// A kernel waits for a request, and its tenant has had packets waiting `since` then.
+    pub(crate) fn ask(&mut self, index: usize, request: Taken, since: u64, now: u64) {
+        self.lanes[index].asked = Some(request);
+        self.rouse(index, now);
+        if let State::Lingering { looked_at, .. } = &mut self.states[index] {
+            *looked_at = since.min(*looked_at);
+        }
     }
 
     /// Has the lane looked at for a while, as one of its clients may have a request.
@@ -178,11 +188,15 @@ impl Lanes {
 
     /// Gives the lane its turn. `now` is kept as the clock was last read.
     #[inline]
-    pub(crate) fn serve(&mut self, index: usize, clock: &mut impl Clock, now: &mut u64, is_measured: bool) {
-        let (lane, lanes) = (&mut self.lanes[index], self.states.len());
-        let cap = self.terms[index].cap.map(|cap| Limiter::new(cap.tempo, 0));
-        let no_requests = || Requests::new(Ledger::node_histogram(lanes));
-        let done = lane.turn(clock, now, Rules { cap, is_measured, no_requests });
+    pub(crate) fn serve(
+        &mut self,
+        index: usize,
+        (clock, now): (&mut impl Clock, &mut u64),
+        is_measured: bool,
+        step_kernel: impl FnMut() -> Option<Ending>,
+    ) {
+        let (lane, cap) = (&mut self.lanes[index], self.terms[index].cap.map(|cap| Limiter::new(cap.tempo, 0)));
+        let done = lane.turn((clock, now), Rules { cap, is_measured, lanes: self.states.len() }, step_kernel);
         self.shaper.served(index, done, lane.has_work().then_some(done), *now);
         if !lane.has_work() {
             (self.states[index], self.waiting) = (State::Asleep, self.waiting - 1);

@@ -7,6 +7,9 @@ use fairlane_shm::queues::{Cipher, Descriptor, Span};
 
 use super::Promise;
 
+/// The length of a request's output, or why it has none.
+pub(crate) type Ending = Result<u32, Failure>;
+
 /// A stage's buffers. They have been checked to lie in the pages, from `start` on.
 struct Spans {
     pages: Mapping,
@@ -97,9 +100,9 @@ impl Pipeline {
         unit.start(operation(stages[stage], &request.cipher, patterns), lengths);
     }
 
-    /// Gives the length of the output, once the last stage is done or any has failed.
+    /// It ends once the last stage is done or any has failed.
     #[inline]
-    pub(super) fn step(&mut self) -> Option<Result<u32, Failure>> {
+    pub(super) fn step(&mut self) -> Option<Ending> {
         let Outcome { result, output_bytes, .. } = self.unit.step(&mut self.spans)?;
         if result.is_err() || self.stage + 1 == self.stages.len() {
             return Some(result.map(|()| output_bytes));

@@ -8,6 +8,7 @@ use fairlane_scenario::units::Rate;
 use fairlane_scenario::{AcceleratorKind, Allotment, Error, Result, Scenario};
 use fairlane_sched::{Cap, Floor, MAX_WEIGHT, Tempo, Terms};
 use fairlane_traffic::RequestFeed;
+use rustc_hash::FxHashMap;
 
 /// The part of a worker that minimums may take. The rest is for its chores, and for the noise in a profile.
 const USABLE: f64 = 0.95;
@@ -20,17 +21,17 @@ const TEMPO_NS: u64 = 10_000_000_000_000;
 const SAMPLE: usize = 256;
 
 /// What one tenant is promised of one accelerator, on each node.
-pub struct Promise {
+pub(crate) struct Promise {
     /// Its place among the scenario's `requesters`.
-    pub requester: usize,
+    pub(crate) requester: usize,
     /// Likewise, among its `targets`.
-    pub target: usize,
+    pub(super) target: usize,
     /// The size of request that it is meant for.
-    pub size: u32,
+    pub(super) size: u32,
     /// How long such a request takes, by the profiles.
-    pub seconds: f64,
+    pub(super) seconds: f64,
     /// How many workers its `min` keeps busy.
-    pub workers: f64,
+    workers: f64,
     is_measured: bool,
     pub(super) stages: Vec<AcceleratorKind>,
     pub(super) patterns: Patterns,
@@ -41,12 +42,19 @@ pub struct Promises {
     all: Vec<Promise>,
     /// By the names of their tenants, and then of their accelerators.
     places: HashMap<String, BTreeMap<String, usize>>,
+    /// Those that a kernel's requests go through, by their requesters and targets.
+    of_kernels: FxHashMap<(usize, usize), usize>,
     /// The workers that kernels have as their `cores`, and the sum of their weights.
     kernels: (f64, u32),
 }
 
 impl Promise {
-    fn new(scenario: &Scenario, (requester, target): (usize, usize), played_size: Option<u32>) -> Result<Self> {
+    fn new<'a>(
+        scenario: &'a Scenario,
+        (requester, target): (usize, usize),
+        played_size: Option<u32>,
+        known: &mut Compiled<'a>,
+    ) -> Result<Self> {
         let allotment = scenario.requesters[requester].allotment(target);
         let stages = || scenario.targets[target].stages.iter().map(|&stage| &scenario.accelerators[stage]);
         let largest = stages().next().map_or(1, |first| first.curve.largest());
@@ -67,24 +75,45 @@ impl Promise {
             workers: seconds * bits / 8.0 / f64::from(size),
             is_measured: stages().all(|stage| stage.profile.is_some()),
             stages: stages().map(|stage| stage.kind).collect(),
-            patterns: allotment.map(patterns).transpose()?.unwrap_or_default(),
+            patterns: allotment.map(|it| patterns(it, known)).transpose()?.unwrap_or_default(),
         })
     }
 
     /// Its terms in the scenario. A replay's sources need none.
-    pub fn allotment<'a>(&self, scenario: &'a Scenario) -> Option<&'a Allotment> {
+    pub(super) fn allotment<'a>(&self, scenario: &'a Scenario) -> Option<&'a Allotment> {
         scenario.requesters[self.requester].allotment(self.target)
     }
 
     /// The names of its tenant and its accelerator.
-    pub fn names<'a>(&self, scenario: &'a Scenario) -> [&'a str; 2] {
+    pub(super) fn names<'a>(&self, scenario: &'a Scenario) -> [&'a str; 2] {
         [&scenario.requesters[self.requester].name, &scenario.targets[self.target].name]
     }
 }
 
-fn patterns(Allotment { patterns: (texts, place), .. }: &Allotment) -> Result<Patterns> {
-    Patterns::new(texts).map_err(|error| {
+/// Tenants that have the same patterns share them.
+type Compiled<'a> = HashMap<&'a [String], Patterns>;
+
+fn patterns<'a>(
+    Allotment { patterns: (texts, place), .. }: &'a Allotment,
+    known: &mut Compiled<'a>,
+) -> Result<Patterns> {
+    let patterns = known.get(&texts[..]).cloned().map_or_else(|| Patterns::new(texts), Ok).map_err(|error| {
         Error::new(format!("cannot use these patterns: {error}")).at(place, "").remedy("write fewer or simpler ones")
+    })?;
+    known.insert(texts, patterns.clone());
+    Ok(patterns)
+}
+
+fn is_bounded(allotment: &Allotment) -> bool {
+    allotment.min.or(allotment.max).is_some()
+}
+
+/// For each requester, whether it is on a node and has functions or a socket.
+fn have_processes(scenario: &Scenario) -> impl Iterator<Item = bool> {
+    let with_functions: HashSet<_> = scenario.chains.iter().map(|chain| &chain.name).collect();
+    scenario.requesters.iter().enumerate().map(move |(index, requester)| {
+        let socket = scenario.tenants.get(index).map_or(&requester.socket, |tenant| &tenant.socket);
+        !scenario.nodes.is_empty() && (socket.is_some() || with_functions.contains(&requester.name))
     })
 }
 
@@ -92,15 +121,12 @@ impl Promises {
     /// Refuses minimums that do not fit the smallest node. A replay has been admitted to its device.
     pub(crate) fn new(scenario: &Scenario, plan: &Plan) -> Result<Self> {
         let mut lanes = BTreeMap::new();
-        if !scenario.nodes.is_empty() {
-            let with_functions: HashSet<_> = scenario.chains.iter().map(|chain| &chain.name).collect();
-            for (index, requester) in scenario.requesters.iter().enumerate() {
-                let has_socket =
-                    requester.socket.is_some() || scenario.tenants.get(index).is_some_and(|it| it.socket.is_some());
-                let allotments =
-                    requester.allotments.iter().filter(|_| has_socket || with_functions.contains(&requester.name));
-                lanes.extend(allotments.map(|allotment| ((index, allotment.target), None)));
-            }
+        for (index, (requester, has_processes)) in scenario.requesters.iter().zip(have_processes(scenario)).enumerate()
+        {
+            // In a replay, a promise that nothing draws on would only take room from the others.
+            let can_ask = !scenario.nodes.is_empty() || index < scenario.tenants.len();
+            let allotments = requester.allotments.iter().filter(|it| has_processes || can_ask && is_bounded(it));
+            lanes.extend(allotments.map(|allotment| ((index, allotment.target), None)));
         }
         for source in &scenario.request_sources {
             let mean =
@@ -108,15 +134,27 @@ impl Promises {
             let least: &mut Option<u32> = lanes.entry((source.requester, source.target)).or_default();
             *least = Some(least.unwrap_or(mean).min(mean).max(1));
         }
+        let known = &mut Compiled::new();
         let all: Vec<_> =
-            lanes.into_iter().map(|(lane, size)| Promise::new(scenario, lane, size)).collect::<Result<_>>()?;
+            lanes.into_iter().map(|(lane, size)| Promise::new(scenario, lane, size, known)).collect::<Result<_>>()?;
         let mut places: HashMap<_, BTreeMap<_, _>> = HashMap::new();
         for (place, [tenant, target]) in all.iter().map(|promise| promise.names(scenario)).enumerate() {
             places.entry(tenant.into()).or_default().insert(target.into(), place);
         }
         let cores = if scenario.nodes.is_empty() { 0 } else { plan.shares.iter().map(|share| share.cores).sum() };
         let weight = plan.shares.iter().map(|share| share.weights.compute).fold(0, u32::saturating_add);
-        let promises = Self { all, places, kernels: (cores.into(), weight) };
+        let is_of_kernel = |it: &Promise| {
+            it.requester < scenario.tenants.len()
+                && it.target < scenario.accelerators.len()
+                && it.allotment(scenario).is_some_and(is_bounded)
+        };
+        let of_kernels = all
+            .iter()
+            .zip(0..)
+            .filter(|(it, _)| is_of_kernel(it))
+            .map(|(it, place)| ((it.requester, it.target), place))
+            .collect();
+        let promises = Self { all, places, of_kernels, kernels: (cores.into(), weight) };
         promises.admit(scenario).map(|()| promises)
     }
 
@@ -129,8 +167,8 @@ impl Promises {
         let Some(Allotment { min: Some(min), place, .. }) = most.allotment(scenario) else { return Ok(()) };
         let ([tenant, target], left) = (most.names(scenario).map(str::escape_debug), room - (asked - most.workers));
         let scaled = |part: f64| match *min {
-            Rate::Bits(rate) => Rate::Bits(round_down(rate * part)).to_string(),
-            Rate::Packets(rate) => format!("{} IOPS", round_down(rate * part)),
+            Rate::Bits(rate) => written(Rate::Bits(round_down(rate * part))),
+            Rate::Packets(rate) => written(Rate::Packets(round_down(rate * part))),
         };
         let could = match left > 0.0 {
             true => format!("beside the others, it could be promised {}", scaled(left / most.workers)),
@@ -159,13 +197,31 @@ impl Promises {
         self.all.iter().map(|promise| promise.workers).sum()
     }
 
+    /// What each tenant is promised, and how many workers that takes. `None` if no tenant has a lane.
+    pub fn table(&self, scenario: &Scenario) -> Option<String> {
+        let rows = self.all.iter().map(|promise| {
+            let rates = promise.allotment(scenario).map_or([None; 2], |it| [it.min, it.max]);
+            let rates = rates.map(|rate| rate.map_or("-".into(), written));
+            let costs = [fairlane_report::size(promise.size.into()), format!("{:.2}", promise.workers)];
+            [promise.names(scenario).map(String::from), rates, costs].concat()
+        });
+        let headings = ["<tenant", "<accelerator", "min", "max", "size", "workers for min"];
+        (!self.all.is_empty()).then(|| fairlane_report::table(&headings, rows))
+    }
+
     /// In the order of their tenants.
-    pub fn all(&self) -> &[Promise] {
+    pub(crate) fn all(&self) -> &[Promise] {
         &self.all
     }
 
     pub(super) fn find(&self, [tenant, target]: [&str; 2]) -> Option<usize> {
         self.places.get(tenant)?.get(target).copied()
+    }
+
+    /// The lane for a kernel's requests to that accelerator, if its tenant has a `min` or a `max` there.
+    #[inline]
+    pub(crate) fn of_kernel(&self, tenant: usize, accelerator: usize) -> Option<usize> {
+        self.of_kernels.get(&(tenant, accelerator)).copied()
     }
 
     pub(super) fn targets_of(&self, tenant: &str) -> impl Iterator<Item = &str> {
@@ -179,12 +235,14 @@ impl Promises {
             let target = promise.names(scenario)[1].escape_debug();
             format!("\"{target}\" has no `profile`, so its minimums may not fit this machine: write one with `fairlane calibrate`")
         });
-        let is_bounded = |it: &Allotment| it.min.or(it.max).is_some();
-        let mut of_kernels = scenario.requesters[..scenario.tenants.len()].iter().flat_map(|it| &it.allotments);
-        let unshaped = of_kernels.any(is_bounded).then(|| {
-            "a kernel's requests run in its tenant's own turns here, outside `min` and `max`: those hold for its processes".into()
+        let mut others = scenario.requesters.iter().zip(have_processes(scenario)).skip(scenario.tenants.len());
+        let idle = others.find(|(_, has_processes)| !has_processes && !scenario.nodes.is_empty()).map(|(it, _)| {
+            format!("\"{}\" has no way to send requests: give it a `socket`, or `functions`", it.name.escape_debug())
         });
-        guessed.into_iter().chain(unshaped)
+        let is_divided = scenario.nodes.iter().any(|node| node.workers > 1) && !self.of_kernels.is_empty();
+        let divided =
+            "each worker keeps an equal part of an accelerator's `min` and `max`, so a kernel needs flows on all";
+        guessed.into_iter().chain(idle).chain(is_divided.then(|| divided.into()))
     }
 
     /// For each lane, the part of a worker that its minimum may take. They add up to no more than kernels' `cores` leave.
@@ -232,6 +290,10 @@ impl Promises {
         let floor = cores.map(|share| Floor { tempo: Tempo::share(share), share });
         lanes.chain([Terms { weight: self.kernels.1.clamp(1, MAX_WEIGHT), floor, cap: None }]).collect()
     }
+}
+
+fn written(rate: Rate) -> String {
+    if let Rate::Packets(rate) = rate { format!("{rate} IOPS") } else { rate.to_string() }
 }
 
 /// To three digits, so that what a refusal offers is admitted.

@@ -196,8 +196,8 @@ impl Service {
     }
 
     /// Gives a replay's worker its sources of requests.
-    pub(crate) fn play(&self, clients: Vec<Box<Client>>) {
-        clients.into_iter().for_each(|client| self.crews[0].workers[0].send(Command::Attach(client)));
+    pub(crate) fn play(&self, clients: Vec<Client>) {
+        clients.into_iter().for_each(|client| self.crews[0].workers[0].send(Command::Attach(Box::new(client))));
     }
 
     pub(crate) fn hear(&mut self, node: usize, news: News) {

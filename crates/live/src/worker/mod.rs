@@ -149,6 +149,7 @@ impl<C: Clock> Worker<C> {
             run: Run::new(&generation, wiring.number),
             spare_runs: Vec::new(),
             spare_units: units,
+            asked: Vec::new(),
             egress: egress::Egress::new(&generation, wiring.tap),
             generation: generation.clone(),
             worker: wiring.number,
@@ -197,8 +198,7 @@ impl<C: Clock> Worker<C> {
     /// Works until it is told to exit, or its node is gone.
     pub(crate) fn run(mut self) {
         while self.phase != Phase::Over {
-            let is_busy = if self.lanes.is_awake() { self.share() } else { self.step() };
-            if !is_busy {
+            if !self.step() {
                 self.rest();
             }
         }
@@ -210,7 +210,7 @@ impl<C: Clock> Worker<C> {
         if self.core.now >= self.next_chores {
             self.chores();
         }
-        self.serve_packets()
+        if self.lanes.is_awake() { self.share() } else { self.serve_packets() }
     }
 
     /// Receives a batch and gives some turns. Says likewise.
@@ -243,6 +243,9 @@ impl<C: Clock> Worker<C> {
                 self.flush();
             }
             is_busy = true;
+        }
+        if !self.core.asked.is_empty() {
+            self.pass_on_requests();
         }
         if !is_busy {
             self.core.tick();

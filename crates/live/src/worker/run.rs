@@ -18,6 +18,7 @@ use super::turn::Turn;
 use crate::clock::Clock;
 use crate::generation::Generation;
 use crate::port::HEADER_BYTES;
+use crate::requests::Taken;
 
 /// So many faults with no success between them suspend a tenant.
 pub(crate) const MAX_FAULTS_IN_A_ROW: u8 = 16;
@@ -80,6 +81,8 @@ pub(super) struct Core<C> {
     #[allow(clippy::vec_box, reason = "they change places with the one above")]
     pub(super) spare_runs: Vec<Box<Run>>,
     pub(super) spare_units: Vec<Unit>,
+    /// The requests that runs have just been parked for, each with its lane.
+    pub(super) asked: Vec<(usize, Taken)>,
     pub(super) egress: Egress,
     pub(super) generation: Arc<Generation>,
     pub(super) worker: u32,

@@ -9,15 +9,12 @@ use crate::clock::Clock;
 use crate::requests::{Client, Grant, Lanes};
 
 impl<C: Clock> Worker<C> {
-    /// In place of a [`step`](Self::step), while any lane is awake. Says whether there was anything to do.
+    /// A [`step`](Self::step) while any lane is awake. Says whether there was anything to do.
     #[inline(never)]
     pub(super) fn share(&mut self) -> bool {
-        if self.core.now >= self.next_chores {
-            self.chores();
-        }
-        let (grant, core) = (self.lanes.grant(self.core.now), &mut self.core);
+        let grant = self.lanes.grant(self.core.now);
         if let Some(Grant::Lane(lane)) = grant {
-            self.lanes.serve(lane, &mut core.clock, &mut core.now, core.turn.is_measured);
+            self.serve_lane(lane);
             if self.lanes.have_kernels_waiting() {
                 return true;
             }
@@ -30,6 +27,27 @@ impl<C: Clock> Worker<C> {
             self.core.now,
         );
         had_packets || grant.is_some()
+    }
+
+    #[inline(always)]
+    fn serve_lane(&mut self, lane: usize) {
+        let (core, mut is_answered) = (&mut self.core, false);
+        let tenant = core.generation.admission.promises.all()[lane].requester;
+        let step_kernel = || self.tenants[tenant].guest.step_in_lane().inspect(|_| is_answered = true);
+        self.lanes.serve(lane, (&mut core.clock, &mut core.now), core.turn.is_measured, step_kernel);
+        if is_answered {
+            self.activate(tenant);
+            self.reconsider(tenant);
+        }
+    }
+
+    /// Gives their lanes what kernels have asked for.
+    #[inline(never)]
+    pub(super) fn pass_on_requests(&mut self) {
+        for (lane, request) in self.core.asked.drain(..) {
+            let tenant = &self.tenants[self.core.generation.admission.promises.all()[lane].requester];
+            self.lanes.ask(lane, request, tenant.queued_since.map_or(request.called, Into::into), self.core.now);
+        }
     }
 
     pub(super) fn attach(&mut self, client: Box<Client>) {

@@ -154,6 +154,7 @@ impl<C: Clock> Worker<C> {
         for (index, tenant) in scenario.tenants.iter().enumerate() {
             let state = &mut self.tenants[index];
             (state.is_waiting, state.guest.is_blocked) = (false, false);
+            state.guest.parked.iter_mut().for_each(|run| run.leave_lane());
             let used = generation.residents[index].cycles.load(std::sync::atomic::Ordering::Relaxed);
             if tenant.total_cycle_limit.is_some_and(|limit| used >= limit) {
                 self.stop(index);

@@ -2,17 +2,20 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 
 use fairlane_kernel::{Compiler, Kernel};
 use fairlane_scenario::{KernelSource, Purpose, Scenario};
+use fairlane_shm::queues::{self, Descriptor, Layout, Opening, Session};
 use fairlane_traffic::{Class, datagram};
 
 use super::*;
 use crate::Admission;
 use crate::generation::{Generation, PortFacts};
 use crate::port::{Link, Port};
+use crate::requests::Client;
 
 const MS: u64 = 1_000_000;
 const RING_FRAMES: usize = 1024;
@@ -104,6 +107,20 @@ impl Port for Wire {
     }
 }
 
+/// For each tenant that has a lane, a client that keeps it full.
+fn clients(Admission { scenario, promises, .. }: &Admission, workers: &[Sender<Command>]) -> Vec<queues::Client> {
+    let client = |promise| {
+        let layout = Layout { workers: workers.len(), pairs: 4 * workers.len(), stages: 1, buffer_bytes: 0 };
+        let ((session, _, files), (own, theirs)) = (Session::create(layout).unwrap(), UnixStream::pair().unwrap());
+        for (number, worker) in workers.iter().enumerate() {
+            worker.send(Command::Attach(Box::new(Client::of_process(scenario, promise, &session, number)))).unwrap();
+        }
+        Opening::answer(&own, Ok(files)).unwrap();
+        queues::Client::open(theirs.as_fd(), &Opening { accelerator: "", buffer_bytes: 0 }).unwrap()
+    };
+    promises.all().iter().map(client).collect()
+}
+
 /// Gives what each tenant has seen in the `measured_ms` after the first 20.
 fn run(tenants: &str, (workers, rate): (u32, Option<f64>), flows: &[Vec<Flow>], measured_ms: u64) -> Vec<Seen> {
     let text = format!("{tenants}\n[nodes.a]\nworkers = {workers}\nmemory = '1TB'");
@@ -141,10 +158,15 @@ fn run(tenants: &str, (workers, rate): (u32, Option<f64>), flows: &[Vec<Flow>], 
         };
         (Worker::new(clock, wiring, *Equipment::new(&generation, None, &compiler)), commands)
     };
-    let (mut workers, _commands): (Vec<_>, Vec<_>) = (0..workers).map(start).unzip();
+    let (mut workers, commands): (Vec<_>, Vec<_>) = (0..workers).map(start).unzip();
+    let mut clients = clients(&admission, &commands);
     let mut run_until = |end_ms: u64| {
         while let Some(worker) = workers.iter_mut().min_by_key(|it| it.core.now).filter(|it| it.core.now < end_ms * MS)
         {
+            for client in &mut clients {
+                client.tickets().for_each(|ticket| while client.reap(ticket).is_some() {});
+                while client.submit(&Descriptor::default(), 0).is_some() {}
+            }
             if !worker.step() {
                 worker.core.clock.spend(200);
                 worker.core.tick();
@@ -199,6 +221,18 @@ fn shares_are_max_min_over_the_node_wherever_the_flows_fall() {
     assert_workers(&tenants, &place([ALL, &[0, 1], &[0]]), &[2.0, 1.0, 1.0]);
     assert_workers(&tenants, &place([ALL, &[0, 1], &[1, 2]]), &[4.0 / 3.0; 3]);
     assert_workers(&tenants, &place([&[0, 1, 2], &[3], &[3]]), &[3.0, 0.5, 0.5]);
+}
+
+#[test]
+fn kernels_share_with_a_client_of_accelerators_by_weight_and_still_keep_each_other_apart() {
+    let client =
+        "[accelerators.it]\nkind = 'dma-read'\n[tenants.client]\nsocket = 's'\nweight = 2\naccelerators.it = {}\n";
+    // The second kernel wants less than half of the worker, but more than half of what the client leaves.
+    let (kernels, all) =
+        (spinner("a", 2_000, "") + &spinner("b", 2_000, ""), [flows(0, &[0], 10_000), flows(1, &[0], 4_500)]);
+    let seen = run(&(kernels + client), (1, None), &all, 10);
+    assert_near(seen.iter().map(|seen| seen.core_ns as f64 / (10 * MS) as f64), &[0.21, 0.29], 0.03);
+    assert_eq!((seen[0].missed, seen[0].dropped), (0, 0));
 }
 
 #[test]

@@ -230,7 +230,8 @@ impl<C: Clock> Worker<C> {
             }
             _ => {}
         }
-        match (next.filter(|_| !tenant.guest.is_blocked), tenant.is_waiting) {
+        let is_held = tenant.guest.is_blocked || tenant.guest.parked.as_ref().is_some_and(|run| run.is_in_lane());
+        match (next.filter(|_| !is_held), tenant.is_waiting) {
             (Some(order), false) => {
                 (tenant.is_waiting, self.waiting) = (true, self.waiting + 1);
                 self.shares.wake(index, order, now);

@@ -13,6 +13,9 @@ use super::descriptor::{Completion, Descriptor, Span};
 use super::layout::{CLOSING, DEPTH, Layout, SLEEPING, WAKES};
 use crate::Mapping;
 
+/// A client sleeps on its own thread, or on one that stands in for its tasks. More would only hold up the worker.
+const MAX_SLEEPERS: u32 = 2;
+
 /// Why a client is to send no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Closing {
@@ -79,7 +82,7 @@ impl Session {
         let sleeping = self.pages.u32_at(SLEEPING);
         if sleeping.load(Relaxed) != 0 && sleeping.swap(0, SeqCst) != 0 {
             self.pages.u32_at(WAKES).fetch_add(1, SeqCst);
-            futex::wake(self.pages.u32_at(WAKES), futex::Flags::empty(), i32::MAX.cast_unsigned()).ok();
+            futex::wake(self.pages.u32_at(WAKES), futex::Flags::empty(), MAX_SLEEPERS).ok();
         }
     }
 }

@@ -17,6 +17,25 @@ fn a_node_gives_the_simulators_results_and_counts_them_across_an_apply() {
 }
 
 #[test]
+fn a_kernels_requests_keep_to_its_maximum_with_the_same_results_and_outlast_an_apply() {
+    let (folder, host) = (Folder::new(), Host::new());
+    folder.kernel("k.c", "", &format!("{REQUEST} {REPLY}"));
+    let bounded = ["zip", "unzip", "sha"].map(|name| format!("\naccelerators.{name}.max = '1Gbit/s'")).concat();
+    let slow = tenant("slow", "builtin:accelerate", "params = [6, 1000]\naccelerators.sha.max = '100 IOPS'");
+    let scenario = [&host.node(2, ""), &tenant("a", "k.c", &(PATTERNS.to_owned() + &bounded)), &slow, ALL].concat();
+    let (node, client, started) = (folder.serve(&scenario), host.client(0), Instant::now());
+    (0..50).for_each(|_| host.client(1).send(b""));
+    check_results(|requests| requests.iter().map(|request| client.ask(request)).collect());
+    node.apply(&scenario);
+    let status = node.wait_for(|status| number(status, "slow.packets.completed") == 50.0);
+    assert!(started.elapsed() > Duration::from_millis(450));
+    assert_eq!(
+        ["slow.accelerators.sha.requests", "a.accelerators.unzip.failed"].map(|it| number(&status, it)),
+        [50.0, 3.0]
+    );
+}
+
+#[test]
 fn a_neighbour_is_served_in_the_middle_of_a_long_request() {
     let (folder, host) = (Folder::new(), Host::new());
     let long =

@@ -12,7 +12,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use crate::requests::Promise;
 use crate::requests::pipeline::Pipeline;
 
-/// A request to `inflate` that would give more fails for want of room.
+/// A stream holds no more than this. A request to `inflate` that is longer than that takes fails.
 const MAX_OUTPUT_BYTES: u32 = 64 << 20;
 /// Of a stored block: whether it is the last, its length, and the complement of that.
 const HEADER_BYTES: usize = 5;
@@ -68,7 +68,7 @@ impl Stream {
     /// As long as the `payload`. Gives also how much that holds.
     fn new(payload: &[u8]) -> (Self, u32) {
         let (mut unit, mut buffers, mut blocks) = (Unit::with_long_steps([]), Deflating(payload, Vec::new()), vec![0]);
-        unit.start(Operation::Deflate, Lengths { input: u32::MAX, associated: 0, output: u32::MAX });
+        unit.start(Operation::Deflate, Lengths { input: MAX_OUTPUT_BYTES, associated: 0, output: u32::MAX });
         // Each step makes one block, which ends with a byte.
         while buffers.1.len() < payload.len() && unit.step(&mut buffers).is_none() {
             blocks.push(buffers.1.len() as u32);
@@ -96,9 +96,13 @@ impl Stream {
 }
 
 impl Input {
+    pub(super) fn bytes(source: &RequestSource) -> u32 {
+        source.size.largest(RequestSource::MAX_BYTES)
+    }
+
     pub(super) fn new(source: &RequestSource, promise: &Promise, seed: u64) -> io::Result<Self> {
         use AcceleratorKind::{AesCtr, AesGcm, Inflate};
-        let largest = source.size.largest(RequestSource::MAX_BYTES);
+        let largest = Self::bytes(source);
         let plain = payload(&source.payload, largest as usize, seed);
         let ciphers = promise.stages.iter().take_while(|kind| matches!(kind, AesCtr | AesGcm)).count();
         let (stream, held_bytes) = (promise.stages.get(ciphers) == Some(&Inflate)).then(|| Stream::new(&plain)).unzip();

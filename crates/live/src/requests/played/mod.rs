@@ -5,7 +5,6 @@ mod input;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fairlane_scenario::units::Bytes;
 use fairlane_scenario::{Error, RequestSource, Result};
 use fairlane_shm::Mapping;
 use fairlane_shm::queues::Descriptor;
@@ -15,8 +14,8 @@ use self::input::Input;
 use super::Client;
 use crate::Admission;
 
-/// For all sources' buffers together.
-const MAX_MEMORY_BYTES: u64 = 4 << 30;
+/// Of all sources together.
+const MAX_INPUT_BYTES: u64 = 1 << 30;
 
 /// Counts the sources that have not ended.
 #[derive(Clone, Default)]
@@ -39,25 +38,26 @@ pub(super) struct Player {
 }
 
 /// A client for each of the scenario's `request_sources`.
-pub(crate) fn play(Admission { scenario, promises, .. }: &Admission, unplayed: &Unplayed) -> Result<Vec<Box<Client>>> {
-    let mut memory_bytes = 0;
+pub(crate) fn play(Admission { scenario, promises, .. }: &Admission, unplayed: &Unplayed) -> Result<Vec<Client>> {
+    let all_bytes: u64 = scenario.request_sources.iter().map(|source| u64::from(Input::bytes(source))).sum();
+    if all_bytes > MAX_INPUT_BYTES {
+        let [all, most] = [all_bytes, MAX_INPUT_BYTES].map(fairlane_report::size);
+        return Err(Error::new(format!(
+            "the largest requests of all sources add up to {all}, and a replay holds {most}"
+        ))
+        .remedy("have fewer sources, or give their sizes a `max`"));
+    }
     let client = |(index, source): (usize, &RequestSource)| {
         let names = [&*scenario.requesters[source.requester].name, &scenario.targets[source.target].name];
         let promise = &promises.all()[promises.find(names).expect("every source has a lane")];
-        let unplayable = |cause: String| {
-            let error = Error::new(format!("cannot play these requests: {cause}")).at(&source.place, "");
-            error.remedy("have fewer sources, or smaller requests")
-        };
-        let input = Input::new(source, promise, scenario.seed.wrapping_add(index as u64));
-        let input = input.map_err(|cause| unplayable(cause.to_string()).of_machine())?;
-        memory_bytes += input.pages().len() as u64;
-        if memory_bytes > MAX_MEMORY_BYTES {
-            return Err(unplayable(format!("a replay's buffers can take {}", Bytes(MAX_MEMORY_BYTES))));
-        }
+        let input = Input::new(source, promise, scenario.seed.wrapping_add(index as u64)).map_err(|cause| {
+            let error = Error::new(format!("cannot make these requests' buffers: {cause}")).at(&source.place, "");
+            error.remedy("have fewer sources, or smaller requests").of_machine()
+        })?;
         unplayed.0.fetch_add(1, Ordering::Relaxed);
         let (feed, unplayed) = (RequestFeed::new(scenario, &[index]), Some(unplayed.clone()));
         let player = Player { feed, input, is_timed: source.rate.is_some(), origin: None, unplayed };
-        Ok(Box::new(Client::of_traffic(scenario, promise, player)))
+        Ok(Client::of_traffic(scenario, promise, player))
     };
     scenario.request_sources.iter().enumerate().map(client).collect()
 }
