@@ -19,6 +19,7 @@ mod messages;
 mod released;
 mod reproduce;
 mod sdk;
+mod shaping;
 mod shares;
 mod support;
 mod switch;

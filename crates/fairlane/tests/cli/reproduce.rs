@@ -32,6 +32,12 @@ fn slow_every_figure_of_fairnic_runs_and_the_manual_explains_each_that_disagrees
 }
 
 #[test]
+fn every_observation_of_shaping_runs_and_the_manual_explains_each_that_disagrees() {
+    let observations = ["observation-2", "observation-3", "observation-4", "observation-5", "observation-6"];
+    check_manual("shaping", &[&["table-1", "2"][..], &observations, &["3a", "table-2", "3b", "3c", "3d"]].concat());
+}
+
+#[test]
 fn a_figure_can_be_chosen() {
     assert_eq!(figures("osmosis", &["--figure", "12"]).len(), 2);
     let output = Folder::new().run(&["reproduce", "osmosis", "--figure", "6"]);

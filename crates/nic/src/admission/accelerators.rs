@@ -4,6 +4,7 @@ use fairlane_scenario::units::Rate;
 use fairlane_scenario::{Error, Result, Scenario, Sharing};
 use fairlane_sched::{MAX_QUEUES, Tempo};
 
+use super::Share;
 use super::streams::{self, Stream};
 use crate::costs::{Costs, Station};
 
@@ -21,12 +22,12 @@ pub struct Promises {
     pub streams: Vec<Stream>,
     /// For each [`Station`], the part of its time that minimums take.
     pub taken: Vec<f64>,
-    /// The part of the incoming wire that packets take.
-    packets: f64,
+    /// The part of the incoming wire that packets take, and of the outgoing one that they were promised.
+    packets: [f64; 2],
 }
 
 impl Promises {
-    pub(super) fn new(scenario: &Scenario) -> Result<Self> {
+    pub(super) fn new(scenario: &Scenario, shares: &[Share]) -> Result<Self> {
         let costs = Costs::new(scenario);
         let mut streams = streams::list(scenario, &costs)?;
         streams.retain(|_| scenario.nodes.is_empty());
@@ -34,7 +35,10 @@ impl Promises {
         let mut taken = Vec::from_iter(Station::all(scenario.accelerators.len()).map(|_| 0.0));
         streams.iter().flat_map(Stream::needs).for_each(|(station, need)| taken[station.index()] += need);
         let is_inline = streams.iter().flat_map(Stream::needs).any(|(station, _)| station == Station::FromWire);
-        let packets = if is_inline { fairlane_traffic::wire_load(scenario).min(1.0) } else { 0.0 };
+        let arriving = if is_inline { fairlane_traffic::wire_load(scenario) } else { 0.0 };
+        let sent =
+            shares.iter().filter_map(|share| share.egress.min).sum::<f64>() / scenario.device.link_bits_per_second;
+        let packets = [arriving, sent].map(|part| part.min(1.0));
         let mut promises = Self { costs, streams, taken, packets };
         let fullest = Station::all(scenario.accelerators.len())
             .max_by(|&one, &other| promises.fullness(one).total_cmp(&promises.fullness(other)));
@@ -51,8 +55,12 @@ impl Promises {
     }
 
     /// The part of the station's time that requests can have.
-    fn capacity(&self, station: Station) -> f64 {
-        if station == Station::FromWire { 1.0 - self.packets } else { 1.0 }
+    pub fn capacity(&self, station: Station) -> f64 {
+        match station {
+            Station::FromWire => 1.0 - self.packets[0],
+            Station::ToWire => 1.0 - self.packets[1],
+            _ => 1.0,
+        }
     }
 
     /// The part of that which minimums take.

@@ -102,7 +102,7 @@ impl Plan {
         let divide = if scenario.nodes.is_empty() { sizes::on_device } else { sizes::on_nodes };
         let sizes = divide(scenario, &kernels, needs)?;
         let (shares, share_of) = shares::divide(scenario)?;
-        let (colours, promises) = (colours::divide(scenario)?, Promises::new(scenario)?);
+        let (colours, promises) = (colours::divide(scenario)?, Promises::new(scenario, &shares)?);
         let patterns = patterns::compile(scenario)?;
         let member_weights: Vec<f64> = shares
             .iter()

@@ -97,7 +97,9 @@ impl Layout {
             let weights =
                 plan.shares.iter().map(|it| if engine == EGRESS { it.weights.egress } else { it.weights.dma });
             if let Some(weight) = weights.max().filter(|_| is_shared) {
-                let stops = hops.iter().map(|&hop| self.stop(hop, Terms { weight, floor: None, cap: None })).collect();
+                let share = ((1.0 - plan.promises.capacity(hops[0].station)) * f64::from(Tempo::WHOLE)) as u32;
+                let floor = (share > 0).then(|| Floor { tempo: Tempo::share(share), share });
+                let stops = hops.iter().map(|&hop| self.stop(hop, Terms { weight, floor, cap: None })).collect();
                 routes[engine] = Some(self.route(stops, Window::new(2..=usize::MAX, ENGINE_LEAD_PS)));
             }
         }

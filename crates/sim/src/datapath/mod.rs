@@ -23,6 +23,7 @@ use station::{Job, Rule, Station};
 
 use crate::engine::Granted;
 use crate::io::{EGRESS, TO_HOST};
+use crate::shaping::SLACK_CYCLES;
 
 const LINK_IN: usize = costs::Station::FromHost.index();
 const LINK_OUT: usize = costs::Station::ToHost.index();
@@ -315,7 +316,10 @@ impl Datapath<'_> {
         }
         let (route, weight) = (self.crossings[engine].expect("it crosses"), piece.costs_ps[0].max(piece.costs_ps[1]));
         let owner = Owner::Engine(engine, granted.is_last.then_some((granted.command, granted.arrives)));
-        self.send(Item::new(piece, (route, weight), owner, 0), now);
+        self.send(
+            Item::new(piece, (route, weight), owner, self.clock.picoseconds(now.saturating_sub(SLACK_CYCLES.into()))),
+            now,
+        );
     }
 
     fn busy_ps(&mut self, time: u64, nic: &Nic) -> Vec<u64> {

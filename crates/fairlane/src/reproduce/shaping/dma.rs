@@ -126,9 +126,10 @@ pub(super) fn small_writes(lab: &Lab, figure: &mut Figure) -> Result<()> {
     let part = 100.0 * totals[0] / contest(lab, [("write", 4096), ("write", 0)], Mode::Unshaped, "")?[0].gbps;
     figure.claim("3.4", "both, with 64 B", "51", format!("{:.0}", totals[0]), is_near(totals[0], 51.0));
     figure.claim("3.4", "that, of 4 KiB writes alone", "94%", format!("{part:.0}%"), is_near(part, 94.0));
-    for (subject, paper, wanted, total) in
-        [("the drop with 32 B", "28%", 28.0, totals[1]), ("with 16 B", "85%", 85.0, totals[2])]
-    {
+    for (subject, paper, wanted, total) in [
+        ("the drop with 32 B, which the preset is fitted to", "28%", 28.0, totals[1]),
+        ("with 16 B", "85%", 85.0, totals[2]),
+    ] {
         let drop = 100.0 * (1.0 - total / totals[0]);
         figure.claim("3.4", subject, paper, format!("{drop:.0}%"), is_near(drop, wanted));
     }
