@@ -39,7 +39,8 @@ impl Arguments {
     #[cfg(target_os = "linux")]
     fn for_nodes(&self, scenario: Scenario, simulated: Result<Scenario>) -> Result<()> {
         let (kernels, name) = (kernels::load(&scenario)?, self.scenario.scenario.display().to_string());
-        let fairlane_live::Admission { scenario, plan, .. } = fairlane_live::Admission::new(scenario, kernels, None)?;
+        let fairlane_live::Admission { scenario, plan, promises, .. } =
+            fairlane_live::Admission::new(scenario, kernels, None)?;
         fairlane_live::check_credentials(&scenario)?;
         warn(&plan.warnings);
         let rows = scenario.tenants.iter().zip(&plan.tenants).map(|(tenant, admitted)| {
@@ -69,9 +70,12 @@ impl Arguments {
             let etcd = Vec::from_iter(cluster.etcd.iter().map(ToString::to_string)).join(", ");
             format!("It joins cluster {} through {etcd}, which has not been contacted.", cluster.name)
         }));
-        if scenario.chains.is_empty() && scenario.cluster.is_none() || !scenario.tenants.is_empty() {
+        if scenario.chains.is_empty() && scenario.cluster.is_none() && scenario.requesters.is_empty()
+            || !scenario.tenants.is_empty()
+        {
             parts.push(table(&["<tenant", "promised", "L1", "L2", "host", "buffer", "egress min", "max"], rows));
         }
+        parts.extend(promises.table(&scenario));
         parts.extend((!scenario.chains.is_empty()).then(|| functions(&scenario)));
         output::print(&(parts.join("\n\n") + "\n"))?;
         if !simulated.as_ref().is_ok_and(|it| it.sources.is_empty() && it.request_sources.is_empty()) {

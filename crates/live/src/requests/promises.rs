@@ -167,8 +167,8 @@ impl Promises {
         let Some(Allotment { min: Some(min), place, .. }) = most.allotment(scenario) else { return Ok(()) };
         let ([tenant, target], left) = (most.names(scenario).map(str::escape_debug), room - (asked - most.workers));
         let scaled = |part: f64| match *min {
-            Rate::Bits(rate) => written(Rate::Bits(round_down(rate * part))),
-            Rate::Packets(rate) => written(Rate::Packets(round_down(rate * part))),
+            Rate::Bits(rate) => Rate::Bits(round_down(rate * part)).of_requests(),
+            Rate::Packets(rate) => Rate::Packets(round_down(rate * part)).of_requests(),
         };
         let could = match left > 0.0 {
             true => format!("beside the others, it could be promised {}", scaled(left / most.workers)),
@@ -201,7 +201,7 @@ impl Promises {
     pub fn table(&self, scenario: &Scenario) -> Option<String> {
         let rows = self.all.iter().map(|promise| {
             let rates = promise.allotment(scenario).map_or([None; 2], |it| [it.min, it.max]);
-            let rates = rates.map(|rate| rate.map_or("-".into(), written));
+            let rates = rates.map(|rate| rate.map_or("-".into(), Rate::of_requests));
             let costs = [fairlane_report::size(promise.size.into()), format!("{:.2}", promise.workers)];
             [promise.names(scenario).map(String::from), rates, costs].concat()
         });
@@ -290,10 +290,6 @@ impl Promises {
         let floor = cores.map(|share| Floor { tempo: Tempo::share(share), share });
         lanes.chain([Terms { weight: self.kernels.1.clamp(1, MAX_WEIGHT), floor, cap: None }]).collect()
     }
-}
-
-fn written(rate: Rate) -> String {
-    if let Rate::Packets(rate) = rate { format!("{rate} IOPS") } else { rate.to_string() }
 }
 
 /// To three digits, so that what a refusal offers is admitted.

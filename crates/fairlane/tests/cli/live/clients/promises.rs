@@ -30,7 +30,8 @@ fn minimums_are_admitted_by_their_sizes_and_stages_and_a_refusal_says_what_would
     };
     let fits = |scenario: &str| folder.write("s.toml", scenario).ok(&["check", "s.toml"]);
     let (half, small) = ("zip.min = '1Gbit/s'", "zip = { min = '0.2Gbit/s', size = 1024 }");
-    fits(&two("", half, small));
+    let table = fits(&two("", half, small));
+    assert!(table.lines().any(|line| line.contains("200 Mbit/s") && line.trim_end().ends_with("0.40")), "{table}");
     let message = refusal(&two("", half, &small.replace("0.2", "0.3")));
     for part in [
         "the workers of node \"a\" are the bottleneck",
@@ -46,7 +47,7 @@ fn minimums_are_admitted_by_their_sizes_and_stages_and_a_refusal_says_what_would
     // Through both stages, a gigabit takes a half and an eighth.
     fits(&two("", "pack.min = '1.5Gbit/s'", ""));
     assert!(refusal(&two("", "pack.min = '1.6Gbit/s'", "")).contains("promised 1.51 Gbit/s"));
-    assert!(refusal(&two("", "aes = { min = '1M IOPS', size = 1000 }", "")).contains("promised 474000 IOPS"));
+    assert!(refusal(&two("", "aes = { min = '1M IOPS', size = 1000 }", "")).contains("promised 474k IOPS"));
     let with_cores = two("workers = 2\n", half, half) + &tenant("k", "builtin:echo", "cores = 1");
     assert!(refusal(&with_cores).contains("kernels' `cores` come first"));
 }
