@@ -117,7 +117,7 @@ int fairlane_traceparent(char text[FAIRLANE_TRACEPARENT_SIZE]);
 /* A way to one of the accelerators that the tenant lists, with memory that the node shares. */
 typedef struct fairlane_accelerator fairlane_accelerator_t;
 /* Buffers in that memory for input and output. It can be used again and again. */
-typedef struct fairlane_request fairlane_request_t;
+typedef struct fairlane_accelerator_request fairlane_accelerator_request_t;
 
 /* A key has 16, 24 or 32 bytes. For aes-ctr, the nonce is the first counter block, of 16. For aes-gcm it has 12, and
  * the tag covers the associated data too, which may be NULL and 0. */
@@ -137,20 +137,20 @@ fairlane_accelerator_t *fairlane_accelerator_connect(const char *socket, const c
 /* Takes `accelerator`, which may be NULL. Its requests go on working, and its memory goes back with the last. */
 void fairlane_accelerator_close(fairlane_accelerator_t *accelerator);
 /* With room for up to 16 MiB of input. With stages, each one's output must fit, and takes that memory twice. */
-fairlane_request_t *fairlane_request_new(fairlane_accelerator_t *accelerator, size_t input_capacity,
+fairlane_accelerator_request_t *fairlane_accelerator_request_new(fairlane_accelerator_t *accelerator, size_t input_capacity,
                                          size_t output_capacity);
 /* Takes `request`, which may be NULL, or under way. */
-void fairlane_request_free(fairlane_request_t *request);
+void fairlane_accelerator_request_free(fairlane_accelerator_request_t *request);
 /* Makes its input `length` bytes long, and gives them to be written before it is submitted. */
-uint8_t *fairlane_request_input(fairlane_request_t *request, size_t length);
+uint8_t *fairlane_accelerator_request_input(fairlane_accelerator_request_t *request, size_t length);
 /* These copy what AES needs, for the next submission alone. With aes-gcm, what is encrypted ends with a 16-byte tag. */
-int fairlane_request_encrypt(fairlane_request_t *request, const fairlane_cipher_t *cipher);
-int fairlane_request_decrypt(fairlane_request_t *request, const fairlane_cipher_t *cipher);
+int fairlane_accelerator_request_set_encryption(fairlane_accelerator_request_t *request, const fairlane_cipher_t *cipher);
+int fairlane_accelerator_request_set_decryption(fairlane_accelerator_request_t *request, const fairlane_cipher_t *cipher);
 /* Starts it. FAIRLANE_ERROR_BUSY says that every queue pair is full: wait for an earlier one, and try again. */
-int fairlane_request_submit(fairlane_request_t *request);
+int fairlane_accelerator_request_submit(fairlane_accelerator_request_t *request);
 /* Waits until it has ended; outside a task, that blocks the thread. Gives its output, which lasts until it is next
  * submitted, and sets `*length`. */
-const uint8_t *fairlane_request_wait(fairlane_request_t *request, size_t *length);
+const uint8_t *fairlane_accelerator_request_wait(fairlane_accelerator_request_t *request, size_t *length);
 
 /* Of the task's last error, or 0 and "" if it has had none. The text lasts until its next, or its end. */
 int fairlane_error_kind(void);

@@ -4,7 +4,7 @@
 use ghash::GHash;
 use ghash::universal_hash::UniversalHash;
 
-use crate::counter_mode::Keystream;
+use crate::counter_mode::{CounterMode, Key};
 use crate::transfer::{Progress, Transfer, front};
 use crate::{Failure, Lengths};
 
@@ -12,20 +12,16 @@ const TAG_BYTES: usize = 16;
 
 /// What sealing and opening share.
 struct Gcm {
-    keystream: Keystream,
+    text: CounterMode,
     ghash: GHash,
     tag_mask: [u8; TAG_BYTES],
 }
 
 impl Gcm {
-    fn new(key: &[u8], nonce: [u8; 12]) -> Result<Self, Failure> {
-        let ghash = GHash::new(&Keystream::new(key, [0; 16])?.next_block().into());
+    fn new(key: &mut Key, nonce: [u8; 12]) -> Self {
         // GCM counts in 32 bits, but a request has at most 2^28 blocks, so a 128-bit counter never carries further.
-        let mut counter = [0; 16];
-        counter[..12].copy_from_slice(&nonce);
-        counter[15] = 1;
-        let mut keystream = Keystream::new(key, counter)?;
-        Ok(Self { tag_mask: keystream.next_block(), keystream, ghash })
+        let start = nonce.into_iter().fold(0, |number, byte| number << 8 | u128::from(byte)) << 32;
+        Self { text: CounterMode(start + 2), ghash: key.ghash(), tag_mask: key.block(start + 1) }
     }
 
     /// Hashes a piece of the associated data, and says whether that was the last of it.
@@ -50,23 +46,20 @@ impl Gcm {
 pub(crate) struct Seal(Gcm);
 
 impl Seal {
-    pub fn new(key: &[u8], nonce: [u8; 12], lengths: Lengths) -> Result<Self, Failure> {
-        let gcm = Gcm::new(key, nonce)?;
+    pub fn new(key: &mut Key, nonce: [u8; 12], lengths: Lengths) -> Result<Self, Failure> {
+        let gcm = Gcm::new(key, nonce);
         match lengths.output.checked_sub(TAG_BYTES as u32) {
             Some(room) if room >= lengths.input => Ok(Self(gcm)),
             _ => Err(Failure::NoRoom),
         }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+    pub fn step(&mut self, key: &Key, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
         let (gcm, space) = (&mut self.0, &mut space[..transfer.pieces.cipher]);
         if !gcm.absorb_associated(transfer, space) {
             return Ok(Progress::More);
         }
-        let piece = transfer.read(space);
-        gcm.keystream.apply(piece);
-        gcm.ghash.update_padded(piece);
-        transfer.write(piece)?;
+        gcm.ghash.update_padded(gcm.text.apply(key, transfer, space)?);
         if transfer.input_left() > 0 {
             return Ok(Progress::More);
         }
@@ -76,9 +69,8 @@ impl Seal {
     }
 }
 
-/// Reads a message once to check its tag, and, if it is longer than a piece, again to decrypt it. A copy in between
-/// would take memory without bound. A tenant that changes the message meanwhile gets the decryption of what it wrote,
-/// which its key would give it anyway.
+/// Reads a message once to check its tag, and again to decrypt it. A copy in between would take memory without bound.
+/// A tenant that changes the message meanwhile gets the decryption of what it wrote, which its key would give it anyway.
 pub(crate) struct Open {
     gcm: Gcm,
     text_bytes: u32,
@@ -86,33 +78,30 @@ pub(crate) struct Open {
 }
 
 impl Open {
-    pub fn new(key: &[u8], nonce: [u8; 12], lengths: Lengths) -> Result<Self, Failure> {
-        let gcm = Gcm::new(key, nonce)?;
+    pub fn new(key: &mut Key, nonce: [u8; 12], lengths: Lengths) -> Result<Self, Failure> {
+        let gcm = Gcm::new(key, nonce);
         let text_bytes = lengths.input.checked_sub(TAG_BYTES as u32).ok_or(Failure::Corrupt)?;
         if lengths.output < text_bytes { Err(Failure::NoRoom) } else { Ok(Self { gcm, text_bytes, authentic: false }) }
     }
 
-    pub fn step(&mut self, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
+    pub fn step(&mut self, key: &Key, transfer: &mut Transfer, space: &mut [u8]) -> Result<Progress, Failure> {
         let space = &mut space[..transfer.pieces.cipher];
         if !self.gcm.absorb_associated(transfer, space) {
             return Ok(Progress::More);
         }
-        let text_left = self.text_bytes - transfer.at.input;
-        let piece = transfer.read(front(space, text_left as usize));
-        let last = transfer.at.input == self.text_bytes;
+        let piece = front(space, (self.text_bytes - transfer.at.input) as usize);
         if !self.authentic {
-            self.gcm.ghash.update_padded(piece);
-            if !last {
+            self.gcm.ghash.update_padded(transfer.read(piece));
+            if transfer.at.input < self.text_bytes {
                 return Ok(Progress::More);
             }
             self.check_tag(transfer)?;
-            if self.text_bytes as usize > transfer.pieces.cipher {
-                transfer.at.input = 0;
-                return Ok(Progress::More);
-            }
+            transfer.at.input = 0;
+            return Ok(Progress::More);
         }
-        self.gcm.keystream.apply(piece);
-        transfer.write(piece)?;
+        self.gcm.text.keystream(key, transfer.at.input, piece);
+        transfer.pass_through(piece)?;
+        let last = transfer.at.input == self.text_bytes;
         if last {
             // The tag counts as work, though a second pass stops short of it.
             transfer.at.input = transfer.lengths.input;

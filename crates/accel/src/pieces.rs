@@ -17,11 +17,12 @@ impl Pieces {
     pub const SHORT: Self =
         Self { deflate: 512, inflate_input: 512, inflate_output: 1024, cipher: 4096, hash: 14 * 72, search: 1024 };
 
-    /// Some tens of microseconds at most, which lose next to nothing by being steps.
+    /// These lose little by being steps. The codecs' take some 100 µs, since zlib is slow at the end of its input, and
+    /// with matches that reach back into an earlier step. The others' take a tenth of that.
     pub const LONG: Self = Self {
-        deflate: 4096,
-        inflate_input: 4096,
-        inflate_output: 16 << 10,
+        deflate: 16 << 10,
+        inflate_input: 40 << 10,
+        inflate_output: 65 << 10,
         cipher: 8192,
         hash: 64 * 72,
         search: 8192,

@@ -61,6 +61,16 @@ pub trait Buffers {
     fn read_associated(&mut self, offset: u32, into: &mut [u8]);
     /// Copies `bytes` to the output.
     fn write_output(&mut self, offset: u32, bytes: &[u8]);
+
+    /// XORs the input into `bytes`, and copies the result to the output at the same offset. One pass is quicker than this.
+    fn pass_through(&mut self, offset: u32, bytes: &mut [u8]) {
+        let mut input = [0; 1024];
+        for (part, at) in bytes.chunks_mut(input.len()).zip((offset..=u32::MAX).step_by(input.len())) {
+            self.read_input(at, &mut input[..part.len()]);
+            part.iter_mut().zip(&input).for_each(|(byte, input)| *byte ^= input);
+        }
+        self.write_output(offset, bytes);
+    }
 }
 
 /// Why a request failed.

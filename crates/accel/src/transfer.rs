@@ -71,6 +71,19 @@ impl Transfer<'_> {
         Ok(())
     }
 
+    /// XORs the coming input into `bytes`, and appends the result to an output that is as long as the input so far.
+    pub fn pass_through(&mut self, bytes: &mut [u8]) -> Result<(), Failure> {
+        if bytes.len() > self.room().min(self.input_left()) {
+            return Err(Failure::NoRoom);
+        }
+        if !bytes.is_empty() {
+            self.buffers.pass_through(self.at.input, bytes);
+        }
+        self.at.input += bytes.len() as u32;
+        self.at.output = self.at.input;
+        Ok(())
+    }
+
     /// The outcome of a request whose work is what it has read.
     pub fn outcome(&self, result: Result<(), Failure>) -> Outcome {
         Outcome {

@@ -1,6 +1,8 @@
 //! One accelerator's worth of state, and the request that it is working on.
 
-use crate::counter_mode::{CounterMode, Keystream};
+use zeroize::Zeroizing;
+
+use crate::counter_mode::{CounterMode, Key};
 use crate::deflate::Deflater;
 use crate::gcm::{Open, Seal};
 use crate::hash::Hash;
@@ -11,10 +13,16 @@ use crate::search::Search;
 use crate::transfer::{Position, Progress, Transfer};
 use crate::{Buffers, Failure, Lengths, Operation, Outcome};
 
-/// Does one request at a time, for any tenant. Nothing of one request shows in the next.
+/// Copies and ciphers are quicker on whole cache lines.
+const LINE_BYTES: usize = 64;
+
+/// Does one request at a time, for any tenant. Nothing of one request shows in the next, and keys are wiped when dropped.
 pub struct Unit {
     pieces: &'static Pieces,
-    space: Vec<u8>,
+    space: Zeroizing<Vec<u8>>,
+    /// The last cipher's. To reuse it would show, in the time taken, that two tenants have one key.
+    key: Option<Box<Key>>,
+    is_of_one_tenant: bool,
     deflater: Option<Deflater>,
     inflater: Option<Inflater>,
     request: Option<Request>,
@@ -26,7 +34,7 @@ struct Request {
     at: Position,
 }
 
-/// A cipher's round keys take a kilobyte or more, and are boxed so that a job is cheap to move.
+/// Large states are boxed, so that a job is cheap to move.
 enum Job {
     Deflate,
     Inflate,
@@ -49,13 +57,14 @@ impl Unit {
     pub const LONG_DEFLATE_BYTES: u32 = Pieces::LONG.deflate as u32;
 
     fn of(pieces: &'static Pieces) -> Self {
-        Self { pieces, space: vec![0; pieces.space_bytes()], deflater: None, inflater: None, request: None }
+        let (space, key) = (vec![0; LINE_BYTES + pieces.space_bytes()].into(), None);
+        Self { pieces, space, key, is_of_one_tenant: false, deflater: None, inflater: None, request: None }
     }
 
-    /// A unit whose steps take tens of microseconds, and which is the faster for that. What it deflates is smaller
-    /// too, and so not byte for byte what other units make. It has the states for those `operations` already.
+    /// A unit for one tenant alone, whose steps take up to some 100 µs, and which is the faster for both. What it deflates
+    /// is smaller too, and so not byte for byte what other units make. It has the states for those `operations` already.
     pub fn with_long_steps<'a>(operations: impl IntoIterator<Item = Operation<'a>>) -> Self {
-        let mut unit = Self::of(&Pieces::LONG);
+        let mut unit = Self { is_of_one_tenant: true, ..Self::of(&Pieces::LONG) };
         operations.into_iter().for_each(|it| unit.start(it, Lengths { input: 0, associated: 0, output: 0 }));
         unit
     }
@@ -71,6 +80,11 @@ impl Unit {
         self.request = Some(Request { job: self.job(operation, lengths), lengths, at: Position::default() });
     }
 
+    fn key(&mut self, bytes: &[u8]) -> Result<&mut Key, Failure> {
+        let kept = self.key.take().filter(|key| self.is_of_one_tenant && key.is(bytes));
+        Ok(self.key.insert(kept.map_or_else(|| Key::new(bytes), Ok)?))
+    }
+
     fn job(&mut self, operation: Operation<'_>, lengths: Lengths) -> Result<Job, Failure> {
         Ok(match operation {
             Operation::Deflate => {
@@ -82,10 +96,10 @@ impl Unit {
                 Job::Inflate
             }
             Operation::AesCtr { key, counter } => {
-                Job::CounterMode(CounterMode::new(Keystream::new(key, counter)?, lengths)?)
+                Job::CounterMode(self.key(key).and_then(|_| CounterMode::new(counter, lengths))?)
             }
-            Operation::AesGcmSeal { key, nonce } => Job::Seal(Box::new(Seal::new(key, nonce, lengths)?)),
-            Operation::AesGcmOpen { key, nonce } => Job::Open(Box::new(Open::new(key, nonce, lengths)?)),
+            Operation::AesGcmSeal { key, nonce } => Job::Seal(Box::new(Seal::new(self.key(key)?, nonce, lengths)?)),
+            Operation::AesGcmOpen { key, nonce } => Job::Open(Box::new(Open::new(self.key(key)?, nonce, lengths)?)),
             Operation::Sha3_512 => Job::Hash(Box::new(Hash::new(lengths)?)),
             Operation::Regex(patterns) => Job::Search(Search::new(patterns)),
             Operation::Read => Job::Move(Move::new(false, lengths)?),
@@ -104,15 +118,17 @@ impl Unit {
     /// Not generic, so that the codecs are compiled once, here.
     fn advance(&mut self, buffers: &mut dyn Buffers) -> Option<Outcome> {
         let Request { job, lengths, at } = self.request.as_mut().expect("a step follows a start");
-        let (transfer, space) =
-            (&mut Transfer { buffers, lengths: *lengths, at, pieces: self.pieces }, &mut self.space);
+        let transfer = &mut Transfer { buffers, lengths: *lengths, at, pieces: self.pieces };
+        let start = self.space.as_ptr().align_offset(LINE_BYTES).min(LINE_BYTES);
+        let space = &mut self.space[start..];
+        let key = || self.key.as_deref().expect("a cipher starts with a key");
         let progress = match job {
             Err(failure) => Err(*failure),
             Ok(Job::Deflate) => self.deflater.get_or_insert_default().step(transfer, space),
             Ok(Job::Inflate) => self.inflater.get_or_insert_default().step(transfer, space),
-            Ok(Job::CounterMode(cipher)) => cipher.step(transfer, space),
-            Ok(Job::Seal(seal)) => seal.step(transfer, space),
-            Ok(Job::Open(open)) => open.step(transfer, space),
+            Ok(Job::CounterMode(cipher)) => cipher.step(key(), transfer, space),
+            Ok(Job::Seal(seal)) => seal.step(key(), transfer, space),
+            Ok(Job::Open(open)) => open.step(key(), transfer, space),
             Ok(Job::Hash(hash)) => hash.step(transfer, space),
             Ok(Job::Search(search)) => search.step(transfer, space),
             Ok(Job::Move(moving)) => moving.step(transfer, space),

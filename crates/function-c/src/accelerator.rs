@@ -27,7 +27,7 @@ extern "C" fn fairlane_accelerator_connect(socket: Text, name: Text, memory: usi
 extern "C" fn fairlane_accelerator_close(_accelerator: Option<Box<Accelerator>>) {}
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_new(
+extern "C" fn fairlane_accelerator_request_new(
     accelerator: Option<&Accelerator>,
     input_capacity: usize,
     output_capacity: usize,
@@ -36,10 +36,10 @@ extern "C" fn fairlane_request_new(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_free(_request: Option<Box<Request>>) {}
+extern "C" fn fairlane_accelerator_request_free(_request: Option<Box<Request>>) {}
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_input(request: Option<&mut Request>, length: usize) -> Option<NonNull<u8>> {
+extern "C" fn fairlane_accelerator_request_input(request: Option<&mut Request>, length: usize) -> Option<NonNull<u8>> {
     attempt(|| given(request, "request")?.input(length)).map(|input| NonNull::from(input).cast())
 }
 
@@ -64,22 +64,31 @@ fn set_cipher(request: Option<&mut Request>, cipher: Option<&Cipher>, set: SetCi
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_encrypt(request: Option<&mut Request>, cipher: Option<&Cipher>) -> c_int {
-    set_cipher(request, cipher, Request::encrypt)
+extern "C" fn fairlane_accelerator_request_set_encryption(
+    request: Option<&mut Request>,
+    cipher: Option<&Cipher>,
+) -> c_int {
+    set_cipher(request, cipher, Request::set_encryption)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_decrypt(request: Option<&mut Request>, cipher: Option<&Cipher>) -> c_int {
-    set_cipher(request, cipher, Request::decrypt)
+extern "C" fn fairlane_accelerator_request_set_decryption(
+    request: Option<&mut Request>,
+    cipher: Option<&Cipher>,
+) -> c_int {
+    set_cipher(request, cipher, Request::set_decryption)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_submit(request: Option<&mut Request>) -> c_int {
+extern "C" fn fairlane_accelerator_request_submit(request: Option<&mut Request>) -> c_int {
     status(|| given(request, "request")?.submit())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn fairlane_request_wait(request: Option<&mut Request>, length: Option<&mut usize>) -> Option<NonNull<u8>> {
+extern "C" fn fairlane_accelerator_request_wait(
+    request: Option<&mut Request>,
+    length: Option<&mut usize>,
+) -> Option<NonNull<u8>> {
     attempt(|| {
         let (request, length) = (given(request, "request")?, given(length, "length")?);
         let output = if task::check().is_ok() { task::wait(request.output()) } else { request.wait() }?;

@@ -8,7 +8,8 @@ use crate::units::Time;
 use crate::{Curve, Error, Place, Result, text, tree};
 
 pub(crate) const MAX_ACCELERATORS: usize = 64;
-const MAX_STAGES: usize = 8;
+/// Of one target.
+pub const MAX_STAGES: usize = 8;
 const PROFILE_KEYS: [&str; 4] = ["kind", "curve", "latency", "ratio"];
 /// Deflate shrinks nothing by more than 1,032 to 1.
 const RATIOS: std::ops::RangeInclusive<f64> = 0.0005..=2000.0;
@@ -26,12 +27,46 @@ pub struct Accelerator {
     pub has_default_curve: bool,
     /// What a request takes beyond the time for which it holds the accelerator.
     pub latency: Time,
-    /// Bytes of output for each of input, beside [`AcceleratorKind::added_bytes`].
+    /// Bytes of output for each of input, beside any tag, hash or match.
     pub ratio: f64,
     /// Among tenants.
     pub sharing: Sharing,
     /// The file that its curve was measured into.
     pub profile: Option<PathBuf>,
+}
+
+/// The sizes that follow from that of a request's input, where no real output is made.
+#[derive(Clone, Copy, Debug)]
+pub struct Yield {
+    kind: AcceleratorKind,
+    ratio: f64,
+}
+
+impl Yield {
+    /// No output is taken to exceed this, so that sizes can be added and rounded up.
+    const MOST: f64 = (1 << 30) as f64;
+
+    /// Of a whole request.
+    #[inline]
+    pub fn output_bytes(self, input_bytes: u32) -> u32 {
+        (f64::from(input_bytes) * self.ratio).min(Self::MOST).ceil() as u32 + self.kind.added_bytes()
+    }
+
+    /// Of the start of one.
+    #[inline]
+    pub fn output_bytes_so_far(self, input_bytes: u32) -> u32 {
+        (f64::from(input_bytes) * self.ratio).min(Self::MOST) as u32
+    }
+
+    /// The size at which a request is looked up in the curve.
+    #[inline]
+    pub fn work_bytes(self, input_bytes: u32) -> u32 {
+        if self.kind == AcceleratorKind::Inflate {
+            self.output_bytes(input_bytes).max(input_bytes)
+        } else {
+            input_bytes
+        }
+    }
 }
 
 /// What a request can be sent to: one accelerator, or several that it passes through in turn.
@@ -91,7 +126,7 @@ impl AcceleratorKind {
     }
 
     /// The output that does not grow with the input: a tag, a hash or a match.
-    pub fn added_bytes(self) -> u32 {
+    fn added_bytes(self) -> u32 {
         match self {
             Self::AesGcm => 16,
             Self::Sha3_512 => 64,
@@ -131,6 +166,11 @@ enum Entry {
 }
 
 impl Accelerator {
+    /// By its `ratio`.
+    pub fn yields(&self) -> Yield {
+        Yield { kind: self.kind, ratio: self.ratio }
+    }
+
     /// The accelerators; and as targets each of those, followed by the entries that have `stages`.
     pub(crate) fn read_all(fields: &mut Fields) -> Result<(Vec<Self>, Vec<Target>)> {
         let entries = fields.named("accelerators", MAX_ACCELERATORS, |name, fields| {

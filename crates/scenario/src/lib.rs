@@ -28,7 +28,7 @@ mod workload;
 
 use std::path::{Path, PathBuf};
 
-pub use accelerator::{Accelerator, AcceleratorKind, Sharing, Target};
+pub use accelerator::{Accelerator, AcceleratorKind, MAX_STAGES, Sharing, Target, Yield};
 pub use chain::{Callee, Chain, Function, Grants, PORT_VARIABLE, Program, Protocol, Replicas, Route, Service, Stock};
 pub use cluster::{Cluster, ClusterTls, Endpoint, Login};
 pub use curve::Curve;

@@ -43,6 +43,11 @@ impl Rate {
         text.strip_suffix("pps").map_or(text.clone(), |amount| format!("{} IOPS", amount.replace(' ', "")))
     }
 
+    /// The time between two packets or requests, if it counts those; or else 0.
+    pub fn period_seconds(self) -> f64 {
+        if let Self::Packets(rate) = self { rate.recip() } else { 0.0 }
+    }
+
     /// Where each packet or request has `bytes`.
     pub fn bits_per_second(self, bytes: u32) -> f64 {
         match self {
@@ -213,6 +218,8 @@ impl fmt::Display for Rate {
         };
         let (factor, prefix) =
             [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|step| amount >= step.0).unwrap_or((1.0, ""));
-        write!(f, "{} {prefix}{unit}", amount / factor)
+        // The division's rounding would show in the last digits.
+        let scaled: f64 = format!("{:.14e}", amount / factor).parse().map_err(|_| fmt::Error)?;
+        write!(f, "{scaled} {prefix}{unit}")
     }
 }

@@ -16,6 +16,8 @@ use crate::{Limiter, Tempo, Work};
 
 /// Keys lie within this of their present, as a [`Fifo`] needs.
 const HORIZON: i64 = 1 << 43;
+/// Cheap requests save time for dear ones for so many periods at least.
+const MIX_PERIODS: u64 = 4;
 /// Virtual time counts this many bits of a tick's fraction: as many as a weight has.
 const WEIGHT_BITS: u32 = 16;
 
@@ -26,6 +28,8 @@ pub struct Floor {
     pub tempo: Tempo,
     /// The most of the resource's time that this may take, out of [`Tempo::WHOLE`].
     pub share: u32,
+    /// The time between two requests, where the promise counts those, so that their costs may differ widely; or else 0.
+    pub period_ticks: u64,
 }
 
 /// What a lane gets at most.
@@ -53,16 +57,21 @@ pub struct Slack {
     pub catch_up_ticks: u64,
     /// Cheap work saves time for dear work for this long, so that a mix of sizes is held to its mean cost.
     pub mix_ticks: u64,
+    /// A minimum starts this much before its tenant has work, so that it holds for what has ended, not only begun.
+    pub head_start_ticks: u64,
 }
 
 struct Lane {
     weight: u32,
     /// The clocks of what was promised, and of the time that this may take.
     floor: Option<[Limiter; 2]>,
+    mix_ticks: u64,
     cap: Option<(Limiter, u64)>,
     head: Work,
     /// In virtual time: where its next spare work starts.
     start: u64,
+    /// Its key in `capped` or `ahead`. One that was cut short to the horizon is made anew when that has come.
+    until: u64,
 }
 
 /// The caller keeps a queue for each lane, and says what is at its head.
@@ -102,12 +111,17 @@ impl Lane {
 impl RequestShaper {
     /// Empty lanes, each with its whole burst saved up.
     pub fn new(terms: impl IntoIterator<Item = Terms>, slack: Slack, now: u64) -> Self {
+        let start = now.wrapping_sub(slack.head_start_ticks);
         let lane = |Terms { weight, floor, cap }| Lane {
             weight,
-            floor: floor.map(|floor| [floor.tempo, Tempo::share(floor.share)].map(|tempo| Limiter::new(tempo, now))),
+            floor: floor.map(|floor| [floor.tempo, Tempo::share(floor.share)].map(|tempo| Limiter::new(tempo, start))),
+            mix_ticks: floor
+                .map_or(0, |floor| floor.period_ticks.min(HORIZON as u64) * MIX_PERIODS)
+                .max(slack.mix_ticks),
             cap: cap.map(|cap| (Limiter::new(cap.tempo, now.wrapping_sub(cap.burst_ticks)), cap.burst_ticks)),
             head: Work::default(),
             start: 0,
+            until: now,
         };
         let lanes: Vec<_> = terms.into_iter().map(lane).collect();
         let [capped, spare, ahead, owed] = [(); 4].map(|()| Fifo::new(lanes.len()));
@@ -119,7 +133,7 @@ impl RequestShaper {
         let lane = &mut self.lanes[index];
         lane.head = head;
         if let Some([promised, _]) = &mut lane.floor {
-            promised.forfeit_before(since);
+            promised.forfeit_before(since.wrapping_sub(self.slack.head_start_ticks));
         }
         if let Some((cap, burst_ticks)) = &mut lane.cap {
             cap.forfeit_before(since.wrapping_sub(*burst_ticks));
@@ -138,6 +152,7 @@ impl RequestShaper {
         let lane = &mut self.lanes[index];
         let opens = lane.opens(now);
         if opens != now {
+            lane.until = opens;
             self.sleep(index);
             return self.capped.set_head(index, Some(opens));
         }
@@ -153,21 +168,22 @@ impl RequestShaper {
         let Some([promised, time]) = &mut lane.floor else { return };
         // Paying for nothing forfeits what has lapsed, which would make the work seem more urgent than it is.
         promised.pay(Work::default(), now.wrapping_sub(self.slack.catch_up_ticks));
-        time.pay(Work::default(), promised.opens().wrapping_sub(self.slack.mix_ticks));
+        time.pay(Work::default(), promised.opens().wrapping_sub(lane.mix_ticks));
         let due = later([promised.opens_after(lane.head), time.opens_after(lane.head)], now);
         let from = lane.owed_from(now).filter(|&from| lead(from, now) > 0);
+        lane.until = from.unwrap_or(now);
         self.ahead.set_head(index, from);
         self.owed.set_head(index, from.is_none().then_some(due));
     }
 
     /// The lane whose head goes now. Follow it with [`served`](Self::served).
     pub fn grant(&mut self, now: u64) -> Option<usize> {
-        while let Some(index) = self.capped.oldest().filter(|&index| self.lanes[index].opens(now) == now) {
+        let has_come = |lane: &Lane| lead(lane.until, now) <= 0;
+        while let Some(index) = self.capped.oldest().filter(|&index| has_come(&self.lanes[index])) {
             self.capped.set_head(index, None);
             self.place(index, now);
         }
-        let is_owed = |lane: &Lane| lane.owed_from(now).is_some_and(|from| lead(from, now) <= 0);
-        while let Some(index) = self.ahead.oldest().filter(|&index| is_owed(&self.lanes[index])) {
+        while let Some(index) = self.ahead.oldest().filter(|&index| has_come(&self.lanes[index])) {
             self.place_floor(index, now);
         }
         self.was_owed = self.owed.oldest().is_some();
@@ -181,7 +197,7 @@ impl RequestShaper {
             cap.pay(done, earliest.wrapping_sub(*burst_ticks));
         }
         if let Some([promised, time]) = lane.floor.as_mut().filter(|_| self.was_owed) {
-            time.pay(done, promised.opens().wrapping_sub(self.slack.mix_ticks));
+            time.pay(done, promised.opens().wrapping_sub(lane.mix_ticks));
             promised.pay(done, earliest);
         } else {
             let step = done.cost_ticks.saturating_mul(1 << WEIGHT_BITS) / u64::from(lane.weight);
@@ -195,6 +211,6 @@ impl RequestShaper {
 
     /// When to ask again, if lanes wait and all of them are at their caps.
     pub fn next_release(&self, now: u64) -> Option<u64> {
-        self.capped.oldest().map(|index| self.lanes[index].opens(now))
+        self.capped.oldest().map(|index| later([self.lanes[index].until, now], now))
     }
 }

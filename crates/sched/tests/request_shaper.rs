@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 const TICKS: u64 = 50_000_000;
-const SLACK: Slack = Slack { catch_up_ticks: 100_000, mix_ticks: 5_000 };
+const SLACK: Slack = Slack { catch_up_ticks: 100_000, mix_ticks: 5_000, head_start_ticks: 0 };
 
 /// `min` and `max` are the parts of the resource that they would take, were its work as declared.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ impl Lane {
         let share = (self.min * f64::from(Tempo::WHOLE)).ceil() as u32;
         Terms {
             weight: self.weight,
-            floor: (self.min > 0.0).then(|| Floor { tempo: tempo(self.min), share }),
+            floor: (self.min > 0.0).then(|| Floor { tempo: tempo(self.min), share, period_ticks: 0 }),
             cap: (self.max < 1.0).then(|| Cap { tempo: tempo(self.max), burst_ticks: 0 }),
         }
     }
@@ -115,5 +115,30 @@ fn an_idle_lane_saves_up_its_burst_and_no_more() {
         assert_eq!(granted.count(), 6, "five are saved up, and one is paid for afterwards");
         assert_eq!(shaper.next_release(now), Some(now + 1000));
         shaper.sleep(0);
+    }
+}
+
+#[test]
+fn a_lane_with_a_very_low_cap_or_floor_holds_up_no_other() {
+    const STEP: u64 = 1 << 38;
+    let work = Work { cost_ticks: 1000, bytes: 1, requests: 1 };
+    let capped =
+        |ticks| Terms { weight: 1, floor: None, cap: Some(Cap { tempo: Tempo::requests(1, ticks), burst_ticks: 0 }) };
+    let floored = |ticks| Terms {
+        weight: 1,
+        floor: Some(Floor { tempo: Tempo::requests(1, ticks), share: Tempo::WHOLE / 2, period_ticks: 0 }),
+        cap: None,
+    };
+    let hog = Terms { weight: 1000, floor: None, cap: None };
+    for terms in [&[capped(1 << 55), capped(4 * STEP)][..], &[floored(1 << 55), floored(4 * STEP), hog]] {
+        let (mut shaper, mut grants) = (RequestShaper::new(terms.iter().copied(), SLACK, 0), [0; 3]);
+        (0..terms.len()).for_each(|lane| shaper.wake(lane, work, 0, 0));
+        for now in (0..400).map(|step| step * STEP) {
+            if let Some(lane) = shaper.grant(now) {
+                shaper.served(lane, work, Some(work), now);
+                grants[lane] += 1;
+            }
+        }
+        assert!((99..=110).contains(&grants[1]), "{grants:?}");
     }
 }

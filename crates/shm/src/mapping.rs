@@ -140,6 +140,40 @@ impl Mapping {
         Some(())
     }
 
+    /// XORs what is at `offset` into `bytes`, and copies the result to `at`, in one pass. `None` as for [`read`](Self::read).
+    #[inline]
+    pub fn xor_through(&self, offset: usize, bytes: &mut [u8], at: usize) -> Option<()> {
+        /// # Safety
+        /// As many bytes are mapped at `from`, and writable at `to`.
+        #[inline(always)]
+        unsafe fn pass<const N: usize>(from: *const u8, parts: &mut [[u8; N]], to: *mut u8) {
+            for (index, part) in parts.iter_mut().enumerate() {
+                // SAFETY: the caller's.
+                let input = unsafe { from.cast::<[u8; N]>().add(index).read() };
+                *part = std::array::from_fn(|at| part[at] ^ input[at]);
+                // SAFETY: likewise.
+                unsafe { to.cast::<[u8; N]>().add(index).write(*part) };
+            }
+        }
+        let (from, to) = (self.range(offset, bytes.len())?, self.range(at, bytes.len())?);
+        let (lines, rest) = bytes.as_chunks_mut::<64>();
+        let done = size_of_val(lines);
+        // SAFETY: as in `read` and `write`. The two ranges may overlap.
+        unsafe {
+            pass(from, lines, to);
+            pass(from.add(done), rest.as_chunks_mut::<1>().0, to.add(done));
+        }
+        Some(())
+    }
+
+    /// Gives the pages from `offset` on back to the machine, whoever else has them mapped. They read as zeros after that.
+    pub(crate) fn discard_from(&self, offset: usize) {
+        let bytes = self.len.saturating_sub(offset);
+        // SAFETY: no reference to their bytes is made, and the other side could as well have written the zeros.
+        unsafe { self.pages.unchecked_advise_range(memmap2::UncheckedAdvice::Remove, offset.min(self.len), bytes) }
+            .ok();
+    }
+
     /// Starts to fetch the cache line at `offset`, to be written.
     #[inline(always)]
     pub(crate) fn prefetch(&self, offset: usize) {

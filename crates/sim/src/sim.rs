@@ -6,7 +6,8 @@ use std::ops::{ControlFlow, Range};
 use fairlane_kernel::Engine;
 use fairlane_nic::{MemoryImage, Outputs, Plan, Violation};
 use fairlane_report::Report;
-use fairlane_scenario::{Result, Scenario};
+use fairlane_scenario::units::Time;
+use fairlane_scenario::{Error, Result, Scenario};
 use fairlane_sched::ComputePolicy;
 
 use crate::chip::Chip;
@@ -222,6 +223,10 @@ impl Sim<'_> {
         if self.chip.datapath_due <= now {
             let next = self.chip.calendar.first().min(self.chip.nic.next_arrival()).min(self.next_chore());
             self.attend_datapath(next.min(self.end - 1).max(now));
+            if self.end == u64::MAX && self.chip.now > self.chip.nic.clock().cycles(Time::MAX) {
+                let error = Error::new("the requests would take longer than the limit of 100 days");
+                return Err(error.remedy("raise a `max`, make fewer requests, or set `run.duration`"));
+            }
         }
         Ok(())
     }

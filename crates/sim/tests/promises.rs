@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
 const KINDS: [&str; 8] = ["deflate", "inflate", "aes-ctr", "aes-gcm", "sha3-512", "regex", "dma-read", "dma-write"];
-/// A run lasts until each tenant has had so many of its largest requests, and for this long at least.
+/// Runs start at this length, and double until each tenant with a minimum has had so many of its largest requests.
 const REQUESTS: f64 = 200.0;
 const LEAST_SECONDS: f64 = 2e-3;
 
@@ -25,7 +25,6 @@ struct Tenant {
     largest: u32,
     counts_requests: bool,
     min: Option<f64>,
-    /// Over its `min`, or over the rate that it would have been given as one.
     max: Option<f64>,
 }
 
@@ -89,7 +88,7 @@ impl Case {
         for (index, Tenant { target, terms, counts_requests, min, max, .. }) in self.tenants.iter().enumerate() {
             let unit = if *counts_requests { " IOPS" } else { "bit/s" };
             let bounds = [("min", min), ("max", max)].map(|(key, rate)| {
-                rate.map_or(String::new(), |rate| format!(", accelerators.{target}.{key} = '{rate:.3}{unit}'"))
+                rate.map_or(String::new(), |rate| format!(", accelerators.{target}.{key} = '{rate:.6}{unit}'"))
             });
             writeln!(text, "tenants.t{index} = {{ {terms}{} }}", bounds.concat()).unwrap();
             writeln!(traffic, "  {{ tenant = 't{index}', {} }},", self.tenants[index].traffic).unwrap();
@@ -120,12 +119,15 @@ impl Case {
     /// Gives most tenants a minimum and some a maximum, so that about `wanted` of the bottleneck is promised.
     fn promise(mut self, random: &mut Random, wanted: f64) -> Self {
         let (promises, count) = (self.admit(1.0).unwrap().1.promises, self.tenants.len() as f64);
+        let largest = self.tenants.iter().map(|tenant| tenant.largest).max().unwrap();
         for (index, (tenant, stream)) in self.tenants.iter_mut().zip(&promises.streams).enumerate() {
             let (Rate::Bits(alone), _) = promises.most(stream) else { panic!("without a `min`, it is in bits") };
             let each = if tenant.counts_requests { 8.0 * f64::from(stream.size) } else { 1.0 };
-            let rate = alone / each * random.random_range(0.2..1.0) / count;
+            // Larger requests have larger parts, which shortens the run.
+            let part = random.random_range(0.2..1.0) * (0.1 + f64::from(tenant.largest) / f64::from(largest));
+            let rate = alone / each * part / count;
             tenant.min = (index == 0 || random.random_bool(0.8)).then_some(rate);
-            tenant.max = random.random_bool(0.3).then(|| rate * random.random_range(1.0..3.0));
+            tenant.max = random.random_bool(0.4).then(|| rate * random.random_range(1.0..3.0));
         }
         // A cap makes batches smaller, so what a minimum takes is not in proportion to it.
         let (mut low, mut high) = (1e-3, 1e3);
@@ -137,21 +139,9 @@ impl Case {
         self.scaled(low)
     }
 
-    fn run(&self) -> (Report, f64) {
-        let mut seconds = LEAST_SECONDS;
-        loop {
-            let (scenario, plan) = self.admit(seconds).unwrap();
-            let watch = &mut |_| ControlFlow::Continue(());
-            let (report, _) =
-                fairlane_sim::simulate(&scenario, &plan, Engine::Interpreter, Outputs::default(), watch).unwrap();
-            let done = self.tenants.iter().zip(report.tenants.values());
-            let done =
-                done.map(|(tenant, got)| got.accelerators[&tenant.target].bytes_in as f64 / f64::from(tenant.largest));
-            match done.fold(f64::MAX, f64::min) {
-                done if done >= REQUESTS => return (report, seconds),
-                done => seconds *= (1.05 * REQUESTS / done).min(8.0),
-            }
-        }
+    fn run(&self, seconds: f64) -> Report {
+        let ((scenario, plan), watch) = (self.admit(seconds).unwrap(), &mut |_| ControlFlow::Continue(()));
+        fairlane_sim::simulate(&scenario, &plan, Engine::Interpreter, Outputs::default(), watch).unwrap().0
     }
 }
 
@@ -160,29 +150,38 @@ fn check(seed: u64, largest: u32) -> [f64; 3] {
     let random = &mut Random::seed_from_u64(seed);
     let wanted = if seed.is_multiple_of(2) { random.random_range(0.81..1.0) } else { random.random_range(0.1..0.8) };
     let case = Case::draw(random, largest).promise(random, wanted);
-    let ((report, seconds), mut bold) = (case.run(), case.clone());
-    let mut worst = [f64::MAX, 0.0, 1.0];
-    for (tenant, got) in bold.tenants.iter_mut().zip(report.tenants.values()) {
-        let got = &got.accelerators[&tenant.target];
-        let over_run = if tenant.counts_requests { got.requests as f64 } else { 8.0 * got.bytes_in as f64 } / seconds;
-        for rate in [over_run, if tenant.counts_requests { got.iops } else { got.gbps * 1e9 }] {
-            worst[0] = tenant.min.map_or(worst[0], |min| worst[0].min(rate / min));
-            worst[1] = tenant.max.map_or(worst[1], |max| worst[1].max(rate / max));
+    assert_eq!(case.promised() > Some(0.8), seed.is_multiple_of(2));
+    let (mut worst, mut bold) = ([f64::MAX, 0.0, 1.0], case.clone());
+    for seconds in (0..).map(|doublings| LEAST_SECONDS * 2f64.powi(doublings)) {
+        let (report, mut is_over) = (case.run(seconds), true);
+        for ((tenant, bold), got) in case.tenants.iter().zip(&mut bold.tenants).zip(report.tenants.values()) {
+            let got = &got.accelerators[&tenant.target];
+            let (over_run, own) = match tenant.counts_requests {
+                true => (got.requests as f64 / seconds, got.iops),
+                false => (8.0 * got.bytes_in as f64 / seconds, got.gbps * 1e9),
+            };
+            bold.min = (over_run > 0.0).then_some(0.9 * over_run);
+            // It is judged once it has had its requests, or should have.
+            let amount = if tenant.counts_requests { 1.0 } else { 8.0 * f64::from(tenant.largest) };
+            if over_run.max(tenant.min.unwrap_or(0.0)) * seconds < REQUESTS * amount {
+                is_over &= tenant.min.is_none();
+                continue;
+            }
+            worst[0] = tenant.min.map_or(worst[0], |min| worst[0].min(over_run.min(own) / min));
+            worst[1] = tenant.max.map_or(worst[1], |max| worst[1].max(over_run.max(own) / max));
         }
-        tenant.min = Some(0.9 * over_run);
+        if is_over && case.tenants.iter().any(|tenant| tenant.max.is_none()) {
+            let busy = report.busy.unwrap();
+            let links = [busy.from_host, busy.to_host, busy.from_wire, busy.to_wire];
+            worst[2] = busy.accelerators.into_values().chain(links).fold(0.0, f64::max);
+        }
+        let is_kept = worst[0] >= 0.99 && worst[1] <= 1.01 && worst[2] >= 0.95;
+        assert!(is_kept, "seed {seed}: {worst:?}\n{}", case.text(seconds));
+        if is_over {
+            break;
+        }
     }
-    if case.tenants.iter().any(|tenant| tenant.max.is_none()) {
-        let busy = report.busy.unwrap();
-        let links = [busy.from_host, busy.to_host, busy.from_wire, busy.to_wire];
-        worst[2] = busy.accelerators.into_values().chain(links).fold(0.0, f64::max);
-    }
-    let is_kept = worst[0] >= 0.99 && worst[1] <= 1.01 && worst[2] >= 0.95;
-    assert!(
-        is_kept && (case.promised() > Some(0.8)) == seed.is_multiple_of(2),
-        "seed {seed}: {worst:?}\n{}",
-        case.text(seconds)
-    );
-    assert!(bold.admit(1.0).is_some(), "seed {seed} is refused at 90% of what was done:\n{}", bold.text(seconds));
+    assert!(bold.admit(1.0).is_some(), "seed {seed} is refused at 90% of what was done:\n{}", bold.text(1.0));
     worst
 }
 

@@ -229,6 +229,34 @@ fn a_kernels_egress_minimum_holds_against_requests_to_the_wire() {
     };
     assert!(number(&Folder::new().sim_set(&scenario("min = '8Gbit/s'"), "tenants.a.weight=3"), "k.gbps") > 0.99 * 30.0);
     assert!(Folder::new().refused(&scenario("min = '11Gbit/s'")).contains("packets leave 25.0%"));
+    assert!(
+        number(&Folder::new().sim_set(&scenario("queue_pairs = 16"), "accelerators.x.sharing=none"), "k.gbps")
+            > 0.99 * 30.0
+    );
+}
+
+#[test]
+fn inflate_takes_the_time_of_its_output() {
+    let scenario = |terms| {
+        let inflate = "accelerators.x = { kind = 'inflate', ratio = 4, curve = [[1024, '10Gbit/s']] }\n";
+        [ARRIA, inflate, &tenant("a", terms, "size = 4096")].concat()
+    };
+    assert_near(gbps(&Folder::new().sim(&scenario("min = '2.5Gbit/s'")), "a"), 2.5, 0.03);
+    assert!(Folder::new().refused(&scenario("min = '3Gbit/s'")).contains("120.0%"));
+}
+
+#[test]
+fn requests_without_end_and_too_many_ways_are_refused() {
+    let endless = [FLAT, &tenant("a", "max = '1bit/s'", "size = '16MiB', packets = 1")].concat();
+    assert!(Folder::new().write("s.toml", endless).fails(&["sim", "s.toml"], 2).contains("100 days"));
+    let (kinds, terms): (String, String) = (0..64)
+        .map(|at| (format!("accelerators.x{at}.kind = 'dma-read'\n"), format!("accelerators.x{at}.max = '1Gbit/s'\n")))
+        .unzip();
+    let tenants: String = (0..1024).map(|at| format!("[tenants.t{at}]\n{terms}")).collect();
+    for nodes in ["", "nodes.a = {}\n"] {
+        let message = Folder::new().write("s.toml", [nodes, &kinds, &tenants].concat()).fails(&["check", "s.toml"], 2);
+        assert!(message.contains("65536") && message.contains("list fewer"), "{message}");
+    }
 }
 
 #[test]

@@ -78,6 +78,14 @@ impl Folder {
         text(&output.stdout)
     }
 
+    /// The message of a command that must end with `status`.
+    #[track_caller]
+    pub fn fails(&self, arguments: &[&str], status: i32) -> String {
+        let output = self.run(arguments);
+        assert_eq!(output.status.code(), Some(status), "{}", text(&output.stderr));
+        text(&output.stderr)
+    }
+
     #[track_caller]
     pub fn sim_with(&self, scenario: &str, arguments: &[&str]) -> Value {
         let report = self.write("s.toml", scenario).ok(&[&["sim", "s.toml", "--json", "-"], arguments].concat());

@@ -82,13 +82,13 @@ impl Request {
     /// 16, 24 or 32 bytes. For `aes-ctr`, `nonce` is the first counter block, of 16 bytes. For `aes-gcm` it has 12, the
     /// tag covers `associated` too, and the output ends with that tag.
     #[inline]
-    pub fn encrypt(&mut self, key: &[u8], nonce: &[u8], associated: &[u8]) -> Result<()> {
+    pub fn set_encryption(&mut self, key: &[u8], nonce: &[u8], associated: &[u8]) -> Result<()> {
         self.set_cipher(Cipher::new(key, nonce, false), associated)
     }
 
     /// The reverse. For `aes-gcm`, the input ends with the tag, and nothing is written unless that is right.
     #[inline]
-    pub fn decrypt(&mut self, key: &[u8], nonce: &[u8], associated: &[u8]) -> Result<()> {
+    pub fn set_decryption(&mut self, key: &[u8], nonce: &[u8], associated: &[u8]) -> Result<()> {
         self.set_cipher(Cipher::new(key, nonce, true), associated)
     }
 

@@ -12,13 +12,14 @@ use crate::clock::Clock;
 const TURN_NS: u64 = 20_000;
 /// A turn that seems to take longer was most likely interrupted. But a client can make its own pages slow, so the excess
 /// is forgiven only up to this part of all time, of which a lane saves up half a second's.
-pub(super) const LONGEST_TURN_NS: u64 = 250_000;
+const LONGEST_TURN_NS: u64 = 400_000;
 const FORGIVEN_ONE_IN: u64 = 50;
 const FORGIVENESS_NS: u64 = 500_000_000;
 /// A batch also ends once the lane's `max` takes so long to allow it.
 const CAPPED_BATCH_NS: u64 = 100_000;
-/// The most empty queues that one look goes through, however many there are.
+/// The most empty queues that one look goes through, however many there are: between turns, and in one, which is billed.
 const QUEUES_IN_A_LOOK: usize = 16;
+const QUEUES_IN_A_SEARCH: usize = 4096;
 /// What earlier requests count for, beside the latest, in what a byte is expected to cost.
 const MEMORY: f64 = 0.875;
 
@@ -90,16 +91,21 @@ impl Lane {
     /// Whether it has a request under way, or has now found one. The kernel's goes first, since it has but one.
     #[inline]
     pub(super) fn look(&mut self, now: u64) -> bool {
+        self.search(QUEUES_IN_A_LOOK, now)
+    }
+
+    #[inline]
+    fn search(&mut self, most_queues: usize, now: u64) -> bool {
         if self.under_way.is_none() {
-            let found = self.asked.take().map(|taken| (None, taken)).or_else(|| self.find(now));
+            let found = self.asked.take().map(|taken| (None, taken)).or_else(|| self.find(most_queues, now));
             self.under_way = found.map(|(from, taken)| UnderWay { from, taken, spent_ns: 0, counted_bytes: 0 });
         }
         self.under_way.is_some()
     }
 
     #[inline]
-    fn find(&mut self, now: u64) -> Option<(Option<Cursor>, Taken)> {
-        for _ in 0..QUEUES_IN_A_LOOK {
+    fn find(&mut self, most_queues: usize, now: u64) -> Option<(Option<Cursor>, Taken)> {
+        for _ in 0..most_queues {
             let from @ (index, queue) = self.cursor;
             let client = self.clients.get_mut(index)?;
             let taken = client.take(queue, now);
@@ -135,7 +141,9 @@ impl Lane {
             if let Some(ending) = ending {
                 let bytes = self.end(ending, (since, *now), rules);
                 (done.bytes, done.requests, since) = (done.bytes.saturating_add(bytes), done.requests + 1, *now);
-                if !self.look(*now) || rules.cap.is_some_and(|cap| cap.opens_after(done) >= CAPPED_BATCH_NS) {
+                if !self.search(QUEUES_IN_A_SEARCH, *now)
+                    || rules.cap.is_some_and(|cap| cap.opens_after(done) >= CAPPED_BATCH_NS)
+                {
                     break;
                 }
             }

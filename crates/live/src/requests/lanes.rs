@@ -10,13 +10,16 @@ use fairlane_nic::Requests;
 use fairlane_sched::{Limiter, RequestShaper, Slack, Terms, Work};
 use fairlane_shm::queues::Session;
 
-use super::lane::{LONGEST_TURN_NS, Lane, Rules};
+use super::lane::{Lane, Rules};
 use super::{Client, Ending, Taken};
 use crate::Admission;
 use crate::clock::Clock;
 
-/// A worker sleeps for whole milliseconds, and Linux can take its CPU for several.
-const SLACK: Slack = Slack { catch_up_ticks: 4_000_000, mix_ticks: 50_000 };
+/// A worker sleeps for whole milliseconds, and Linux can take its CPU for several. The head start lets a client that
+/// runs dry for a moment keep what it is owed.
+const SLACK: Slack = Slack { catch_up_ticks: 4_000_000, mix_ticks: 50_000, head_start_ticks: 1_000_000 };
+/// Kernels that seem to have had longer at once were interrupted.
+const LONGEST_KERNELS_NS: u64 = 1_000_000;
 const LINGER_NS: u64 = 200_000;
 /// The most lingering lanes that are looked at between two turns.
 const LANES_IN_A_LOOK: usize = 8;
@@ -213,7 +216,7 @@ impl Lanes {
     /// The worker has seen to its packets, with the shaper's leave or without, and for `busy_ns` if it had any.
     #[inline]
     pub(crate) fn ran_kernels(&mut self, was_granted: bool, busy_ns: Option<u64>, now: u64) {
-        let (index, busy_ns) = (self.lanes.len(), busy_ns.map(|time| time.min(4 * LONGEST_TURN_NS)));
+        let (index, busy_ns) = (self.lanes.len(), busy_ns.map(|time| time.min(LONGEST_KERNELS_NS)));
         let work = |cost_ticks| Work { cost_ticks, ..Work::default() };
         if was_granted {
             let done = work(self.kernels_debt_ns.unwrap_or(0) + busy_ns.unwrap_or(0));

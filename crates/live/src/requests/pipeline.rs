@@ -38,6 +38,11 @@ impl Buffers for Spans {
     fn write_output(&mut self, offset: u32, bytes: &[u8]) {
         self.pages.write(self.at(self.output, offset), bytes).expect("the output was checked");
     }
+
+    fn pass_through(&mut self, offset: u32, bytes: &mut [u8]) {
+        let (input, output) = (self.at(self.input, offset), self.at(self.output, offset));
+        self.pages.xor_through(input, bytes, output).expect("both were checked");
+    }
 }
 
 /// One client's, on one worker. So its keys and its bytes never lie where another tenant's request runs.
@@ -48,6 +53,14 @@ pub(super) struct Pipeline {
     spans: Spans,
     request: Descriptor,
     stage: usize,
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // This keeps the key's wiping from being optimised away.
+        self.request.cipher = Cipher::default();
+        std::hint::black_box(&self.request);
+    }
 }
 
 fn operation<'a>(kind: AcceleratorKind, cipher: &'a Cipher, patterns: &'a Patterns) -> Operation<'a> {

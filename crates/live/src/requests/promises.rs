@@ -6,14 +6,14 @@ use fairlane_accel::Patterns;
 use fairlane_nic::Plan;
 use fairlane_scenario::units::Rate;
 use fairlane_scenario::{AcceleratorKind, Allotment, Error, Result, Scenario};
-use fairlane_sched::{Cap, Floor, MAX_WEIGHT, Tempo, Terms};
+use fairlane_sched::{Cap, Floor, MAX_QUEUES, MAX_WEIGHT, Tempo, Terms};
 use fairlane_traffic::RequestFeed;
 use rustc_hash::FxHashMap;
 
 /// The part of a worker that minimums may take. The rest is for its chores, and for the noise in a profile.
 const USABLE: f64 = 0.95;
 /// A minimum may take so many times what it should, as far as others leave room: if its costs were measured, and if not.
-const MEASURED_MARGIN: f64 = 1.5;
+const MEASURED_MARGIN: f64 = 2.0;
 const GUESSED_MARGIN: f64 = 16.0;
 /// Rates are given to the shaper as counts in so many nanoseconds, which keeps their fractions.
 const TEMPO_NS: u64 = 10_000_000_000_000;
@@ -61,10 +61,8 @@ impl Promise {
         let size = allotment.and_then(|it| it.size).or(played_size).unwrap_or(largest);
         let (mut seconds, mut input) = (0.0, size);
         for stage in stages() {
-            let output = ((f64::from(input) * stage.ratio) as u32).saturating_add(stage.kind.added_bytes()).max(1);
-            seconds +=
-                stage.curve.seconds(if stage.kind == AcceleratorKind::Inflate { output.max(input) } else { input });
-            input = output;
+            seconds += stage.curve.seconds(stage.yields().work_bytes(input));
+            input = stage.yields().output_bytes(input).max(1);
         }
         let bits = allotment.and_then(|it| it.min).map_or(0.0, |min| min.bits_per_second(size));
         Ok(Self {
@@ -133,6 +131,12 @@ impl Promises {
                 (RequestFeed::sample(&source.size).take(SAMPLE).map(u64::from).sum::<u64>() / SAMPLE as u64) as u32;
             let least: &mut Option<u32> = lanes.entry((source.requester, source.target)).or_default();
             *least = Some(least.unwrap_or(mean).min(mean).max(1));
+        }
+        // Kernels have a lane too.
+        if lanes.len() >= MAX_QUEUES {
+            let error =
+                format!("tenants use {} accelerators between them, and a node serves {}", lanes.len(), MAX_QUEUES - 1);
+            return Err(Error::new(error).remedy("list fewer in their `accelerators`"));
         }
         let known = &mut Compiled::new();
         let all: Vec<_> =
@@ -248,10 +252,9 @@ impl Promises {
     /// For each lane, the part of a worker that its minimum may take. They add up to no more than kernels' `cores` leave.
     fn parts(&self, workers: u32) -> impl Iterator<Item = f64> {
         let margin = |it: &Promise| it.workers * (if it.is_measured { MEASURED_MARGIN } else { GUESSED_MARGIN } - 1.0);
+        // Strays must not take all that tenants without a minimum have, and a replay may ask for more than there is.
         let (room, asked, margins) =
-            (f64::from(workers) - self.kernels.0, self.asked(), self.all.iter().map(margin).sum::<f64>());
-        // A guess must not take all that tenants without a minimum have, and a replay may ask for more than there is.
-        let room = if self.all.iter().all(|it| it.is_measured) { room } else { USABLE * room };
+            (USABLE * (f64::from(workers) - self.kernels.0), self.asked(), self.all.iter().map(margin).sum::<f64>());
         let (of_needs, of_margins) = ((room / asked).min(1.0), ((room - asked).max(0.0) / margins).min(1.0));
         self.all.iter().map(move |it| (of_needs * it.workers + of_margins * margin(it)) / f64::from(workers))
     }
@@ -282,12 +285,16 @@ impl Promises {
             };
             Terms {
                 weight: scenario.requesters[promise.requester].weight,
-                floor: allotment.and_then(|it| it.min).map(|min| Floor { tempo: tempo(min), share: share(part) }),
+                floor: allotment.and_then(|it| it.min).map(|min| Floor {
+                    tempo: tempo(min),
+                    share: share(part),
+                    period_ticks: (1e9 * min.period_seconds() * f64::from(workers)) as u64,
+                }),
                 cap: allotment.and_then(cap),
             }
         });
         let cores = (self.kernels.0 > 0.0).then(|| share(self.kernels.0 / f64::from(workers)));
-        let floor = cores.map(|share| Floor { tempo: Tempo::share(share), share });
+        let floor = cores.map(|share| Floor { tempo: Tempo::share(share), share, period_ticks: 0 });
         lanes.chain([Terms { weight: self.kernels.1.clamp(1, MAX_WEIGHT), floor, cap: None }]).collect()
     }
 }

@@ -198,6 +198,7 @@ impl Open {
                 let events = self.events.entry(guest.names[0].clone()).or_default();
                 event.add_to(events, |kind, message| tracing::warn!("tenant \"{tenant}\": {kind}: {message}"));
             }
+            guest.session.abandon();
             guest.dismiss(&self.workers, Closing::Gone);
         }
     }

@@ -24,9 +24,11 @@ impl Clock for Steps {
 fn rates<const TENANTS: usize>(tenants: [(&str, &str, u32); TENANTS]) -> [f64; TENANTS] {
     // By these curves, a request of up to 8 KiB takes a step in each stage, as it does here. The device is no limit.
     let curve = "curve = [[64, '0.128Gbit/s'], [8192, '16.384Gbit/s']]";
-    let mut text = format!(
-        "[accelerators]\none = {{ kind = 'aes-ctr', {curve} }}\ntwo = {{ kind = 'aes-ctr', {curve} }}\nboth.stages = ['one', 'two']\n"
-    );
+    let profile = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&profile, format!("kind = 'aes-ctr'\n{curve}")).unwrap();
+    let profile = profile.path().display();
+    let mut text =
+        format!("[accelerators]\none.profile = '{profile}'\ntwo.profile = '{profile}'\nboth.stages = ['one', 'two']\n");
     for (index, (keys, target, size)) in tenants.iter().enumerate() {
         text += &format!("[tenants.t{index}]\n{keys}\n[[traffic]]\ntenant = 't{index}'\naccelerator = '{target}'\n");
         text += &format!("size = {size}\nstop = '10s'\n");
@@ -88,4 +90,10 @@ fn maximums_hold_in_bits_and_in_requests_and_the_rest_goes_by_weight() {
     assert_near(bits, 1.0);
     assert_near(requests, 0.008);
     assert_near(heavy / light, 3.0);
+}
+
+#[test]
+fn a_stray_with_a_large_minimum_leaves_time_for_tenants_without_one() {
+    let [_, other] = rates([("accelerators.one = { min = '13Gbit/s', size = 8192 }", "one", 64), ("", "one", 8192)]);
+    assert!(other > 0.3, "{other}");
 }

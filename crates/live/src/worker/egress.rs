@@ -1,14 +1,14 @@
 //! A worker's ways out. Each port has two *outlets*: its own, and one into the host's stack.
 //!
 //! A frame is built in its outlet's outbox, which is sent after the batch or the turn. Only while the port is behind,
-//! or a rate applies, do frames wait in [`Lanes`] for the shaper.
+//! or a rate applies, do frames wait in [`EgressLanes`] for the shaper.
 
 use std::sync::Arc;
 
 use fairlane_report::PortCounts;
 use fairlane_traffic::Class;
 
-use super::lanes::{Lanes, Waiting};
+use super::lanes::{EgressLanes, Waiting};
 use super::tap::Tap;
 use super::tenant::Terms;
 use crate::generation::Generation;
@@ -51,7 +51,7 @@ pub(super) struct Outlet {
     pub(super) queues: Vec<Box<dyn Port>>,
     pub(super) counts: PortCounts,
     outbox: Batch,
-    lanes: Option<Box<Lanes>>,
+    lanes: Option<Box<EgressLanes>>,
     /// Whether even frames that no rate applies to have to wait their turn.
     is_congested: bool,
     /// When it next has something to send, if it is among the pending.
@@ -93,7 +93,7 @@ impl Egress {
             let Some(before) = outlet.lanes.take() else { continue };
             before.empty(&mut Vec::new(), |waiting, frame| {
                 let Some(tenant) = follow(waiting.tenant) else { return outlet.counts.unsent += 1 };
-                let lanes = outlet.lanes.get_or_insert_with(|| Box::new(Lanes::new(generation, index)));
+                let lanes = outlet.lanes.get_or_insert_with(|| Box::new(EgressLanes::new(generation, index)));
                 let share = generation.admission.plan.tenants[usize::from(tenant)].share;
                 lanes.push(&generation.paces, share, (Waiting { tenant, ..waiting }, frame), now);
                 (outlet.is_congested, outlet.due) = (true, outlet.due.map(|_| now));
@@ -188,7 +188,8 @@ impl Egress {
     #[inline(never)]
     fn add_to_lane(&mut self, index: usize, (len, size): (usize, u32), terms: &Terms, now: u64) {
         self.order += 1;
-        let lanes = self.outlets[index].lanes.get_or_insert_with(|| Box::new(Lanes::new(&self.generation, index)));
+        let lanes =
+            self.outlets[index].lanes.get_or_insert_with(|| Box::new(EgressLanes::new(&self.generation, index)));
         let waiting = Waiting { order: self.order, size, tenant: terms.index };
         lanes.push(&self.generation.paces, terms.share as usize, (waiting, &self.scratch.space()[..len]), now);
     }

@@ -106,7 +106,7 @@ struct Lane {
 }
 
 /// One outlet's.
-pub(super) struct Lanes {
+pub(super) struct EgressLanes {
     outlet: usize,
     shaper: Shaper,
     lanes: FxHashMap<usize, Lane>,
@@ -119,7 +119,7 @@ fn lane_bytes(frame: &[u8]) -> usize {
     frame.len() + 64
 }
 
-impl Lanes {
+impl EgressLanes {
     pub(super) fn new(generation: &Generation, outlet: usize) -> Self {
         let weights: Vec<_> = generation.admission.plan.shares.iter().map(|share| share.weights.egress).collect();
         let shaper = Shaper::new(generation.admission.scenario.policy.io, &weights, QUANTUM_BYTES);

@@ -32,6 +32,7 @@ impl Promises {
         let mut streams = streams::list(scenario, &costs)?;
         streams.retain(|_| scenario.nodes.is_empty());
         check_queue_pairs(scenario, &streams)?;
+        check_lanes(scenario, &streams)?;
         let mut taken = Vec::from_iter(Station::all(scenario.accelerators.len()).map(|_| 0.0));
         streams.iter().flat_map(Stream::needs).for_each(|(station, need)| taken[station.index()] += need);
         let is_inline = streams.iter().flat_map(Stream::needs).any(|(station, _)| station == Station::FromWire);
@@ -134,6 +135,17 @@ fn check_queue_pairs(scenario: &Scenario, streams: &[Stream]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn check_lanes(scenario: &Scenario, streams: &[Stream]) -> Result<()> {
+    /// Kernels' host DMA has two more.
+    const MOST: usize = MAX_QUEUES - 2;
+    let mut counts = Vec::from_iter(Station::all(scenario.accelerators.len()).map(|station| (0, station)));
+    streams.iter().flat_map(Stream::needs).for_each(|(station, _)| counts[station.index()].0 += 1);
+    counts.into_iter().find(|it| it.0 > MOST).map_or(Ok(()), |(count, station)| {
+        let error = format!("tenants have {count} ways through {}, which serves {MOST}", station.name(scenario));
+        Err(Error::new(error).remedy("list fewer in their `accelerators`"))
+    })
 }
 
 pub(super) fn warning(scenario: &Scenario) -> Option<String> {

@@ -1,12 +1,12 @@
 //! The stations that a request passes, in order.
 
 use fairlane_scenario::units::Rate;
-use fairlane_scenario::{AcceleratorKind, Scenario, Sharing, Side};
+use fairlane_scenario::{AcceleratorKind, MAX_STAGES, Scenario, Sharing, Side};
 
 use super::Costs;
 
-/// Eight stages, and the link and wire around them.
-pub const MAX_HOPS: usize = 11;
+/// The stages, and the link and wire around them.
+pub const MAX_HOPS: usize = MAX_STAGES + 3;
 /// A capped tenant's batch is what its `max` allows in this time, unless its `burst` is more.
 const CAPPED_BATCH_SECONDS: f64 = 10e-6;
 const BATCH_REQUESTS: u32 = 32;

@@ -1,12 +1,11 @@
 //! Turns requests into the pieces that stations serve.
 
-use fairlane_scenario::Side;
+use fairlane_scenario::{MAX_STAGES, Side};
 
 use super::link::LINE_BYTES;
 use super::sizing::Sizing;
 use super::{Costs, Course, Load, MAX_HOPS, Station};
 
-const MAX_STAGES: usize = 8;
 /// A larger request is shaped in pieces of this size.
 const PIECE_BYTES: u32 = 16 << 10;
 /// A batch grows no further once it takes this long on accelerators that gain nothing by it.

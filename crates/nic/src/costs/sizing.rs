@@ -1,6 +1,6 @@
 //! The time that an accelerator takes over a request: as it comes, or in the sizes that its curve favours.
 
-use fairlane_scenario::{Accelerator, AcceleratorKind, Curve};
+use fairlane_scenario::{Accelerator, AcceleratorKind, Curve, Yield};
 
 use super::PICOSECONDS;
 
@@ -12,8 +12,7 @@ const BLOCK_BYTES: u32 = 16;
 #[derive(Debug)]
 pub(super) struct Sizing {
     curve: Curve,
-    ratio: f64,
-    added_bytes: u32,
+    yields: Yield,
     /// Whether requests can be padded, or joined to one: only where each byte's result needs no other byte.
     pub(super) can_join: bool,
     /// For each point of the curve: its size, the fastest size up to it for parts of a request, and the least time
@@ -22,7 +21,7 @@ pub(super) struct Sizing {
 }
 
 impl Sizing {
-    pub(super) fn new(Accelerator { kind, curve, ratio, .. }: &Accelerator) -> Self {
+    pub(super) fn new(accelerator @ Accelerator { kind, curve, .. }: &Accelerator) -> Self {
         let can_join = *kind == AcceleratorKind::AesCtr || kind.is_dma();
         let can_be_part = |bytes: u32| match kind {
             AcceleratorKind::Deflate => bytes >= MIN_DEFLATE_PART_BYTES,
@@ -36,12 +35,12 @@ impl Sizing {
             (bytes, fastest, curve.seconds(bytes))
         }));
         (1..points.len()).rev().for_each(|at| points[at - 1].2 = points[at - 1].2.min(points[at].2));
-        Self { curve: curve.clone(), ratio: *ratio, added_bytes: kind.added_bytes(), can_join, points }
+        Self { curve: curve.clone(), yields: accelerator.yields(), can_join, points }
     }
 
     #[inline]
     pub(super) fn plain_ps(&self, bytes: u32) -> f64 {
-        self.curve.seconds(bytes) * PICOSECONDS
+        self.curve.seconds(self.yields.work_bytes(bytes)) * PICOSECONDS
     }
 
     /// Whole or in parts, padded or not: whichever is allowed and quickest.
@@ -70,9 +69,6 @@ impl Sizing {
     /// The output of the first `bytes` of a request, which may be all of it.
     #[inline]
     pub(super) fn output_bytes(&self, bytes: u32, is_all: bool) -> u32 {
-        // No output is taken to exceed this, so that sizes can be added and rounded up.
-        const MOST: f64 = (1 << 30) as f64;
-        let grown = (f64::from(bytes) * self.ratio).min(MOST);
-        if is_all { grown.ceil() as u32 + self.added_bytes } else { grown as u32 }
+        if is_all { self.yields.output_bytes(bytes) } else { self.yields.output_bytes_so_far(bytes) }
     }
 }

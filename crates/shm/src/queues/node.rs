@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::{AtomicBool, fence};
 use std::sync::{Arc, OnceLock};
 
 use rustix::event::{EventfdFlags, eventfd};
@@ -36,6 +36,15 @@ pub struct Session {
     layout: Layout,
     doorbell: OwnedFd,
     forgery: OnceLock<Forgery>,
+    is_abandoned: AtomicBool,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if *self.is_abandoned.get_mut() {
+            self.pages.discard_from(self.layout.buffers());
+        }
+    }
 }
 
 impl Session {
@@ -45,7 +54,8 @@ impl Session {
         layout.write(&pages);
         let (doorbell, (own, theirs)) = (eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?, io::pipe()?);
         let files = [file, doorbell.try_clone()?, theirs.into()];
-        Ok((Arc::new(Self { pages, layout, doorbell, forgery: OnceLock::new() }), own.into(), files))
+        let (forgery, is_abandoned) = Default::default();
+        Ok((Arc::new(Self { pages, layout, doorbell, forgery, is_abandoned }), own.into(), files))
     }
 
     /// All of the file.
@@ -72,6 +82,12 @@ impl Session {
     pub fn close(&self, closing: Closing) {
         self.pages.u32_at(CLOSING).fetch_max(closing as u32, Release);
         self.wake();
+    }
+
+    /// The client has hung up, or lost its rights. Its buffers are emptied with the last handle on this, since their pages
+    /// may be billed to the node, and the client may keep the file.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
     }
 
     /// Wakes the client if it sleeps.
@@ -180,5 +196,23 @@ impl Server {
     pub fn arm(&self) {
         self.session.pages.u32_at(self.session.layout.bell(self.worker)).store(1, Relaxed);
         fence(SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_buffers_of_an_abandoned_session_are_freed_though_its_client_keeps_the_file() {
+        let layout = Layout { workers: 1, pairs: 1, stages: 1, buffer_bytes: 1 << 20 };
+        let kept_bytes = [false, true].map(|is_abandoned| {
+            let (session, _, [file, ..]) = Session::create(layout).unwrap();
+            session.pages().write(layout.buffers(), &vec![1; 1 << 20]);
+            is_abandoned.then(|| session.abandon());
+            drop(session);
+            rustix::fs::fstat(file).unwrap().st_blocks * 512
+        });
+        assert!(kept_bytes[0] >= 1 << 20 && kept_bytes[1] <= 64 << 10, "{kept_bytes:?}");
     }
 }

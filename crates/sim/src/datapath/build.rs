@@ -54,7 +54,11 @@ impl Layout {
         let is_shaped = scenario.sharing(stream.target) == Sharing::Shaped;
         let hops = stream.course.hops.iter().zip(&stream.shares).enumerate();
         Vec::from_iter(hops.map(|(at, (&hop, &share))| {
-            let floor = stream.min.filter(|_| is_shaped).map(|min| Floor { tempo: tempo(min), share });
+            let floor = stream.min.filter(|_| is_shaped).map(|min| Floor {
+                tempo: tempo(min),
+                share,
+                period_ticks: (1e12 * min.period_seconds()) as u64,
+            });
             let weight = scenario.requesters[stream.requester].weight;
             self.stop(hop, Terms { weight, floor, cap: cap.filter(|_| at == stream.course.first_stage) })
         }))
@@ -98,7 +102,7 @@ impl Layout {
                 plan.shares.iter().map(|it| if engine == EGRESS { it.weights.egress } else { it.weights.dma });
             if let Some(weight) = weights.max().filter(|_| is_shared) {
                 let share = ((1.0 - plan.promises.capacity(hops[0].station)) * f64::from(Tempo::WHOLE)) as u32;
-                let floor = (share > 0).then(|| Floor { tempo: Tempo::share(share), share });
+                let floor = (share > 0).then(|| Floor { tempo: Tempo::share(share), share, period_ticks: 0 });
                 let stops = hops.iter().map(|&hop| self.stop(hop, Terms { weight, floor, cap: None })).collect();
                 routes[engine] = Some(self.route(stops, Window::new(2..=usize::MAX, ENGINE_LEAD_PS)));
             }
@@ -117,6 +121,7 @@ impl<'a> Datapath<'a> {
         let rules = costs::Station::all(accelerators.len()).map(|station| match station {
             costs::Station::Accelerator(at) if accelerators[at].sharing == Sharing::Shaped => Rule::Shaped,
             costs::Station::Accelerator(_) => Rule::FirstCome,
+            costs::Station::ToWire if promises.capacity(station) < 1.0 => Rule::Shaped,
             _ if promises.costs.is_link_shaped => Rule::Shaped,
             _ => Rule::InTurn,
         });

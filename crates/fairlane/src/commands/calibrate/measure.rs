@@ -59,7 +59,7 @@ impl Load<'_> {
 
     fn submit(&mut self, index: usize) -> Result<()> {
         let request = &mut self.requests[index];
-        self.nonce.map_or(Ok(()), |nonce| request.encrypt(&[1; 32], nonce, &[]))?;
+        self.nonce.map_or(Ok(()), |nonce| request.set_encryption(&[1; 32], nonce, &[]))?;
         request.submit()
     }
 

@@ -73,14 +73,6 @@ impl Folder {
             log: std::thread::spawn(move || stderr.read_to_string(&mut log).map(|_| log).unwrap()),
         }
     }
-
-    /// The message of a command that must end with `status`.
-    #[track_caller]
-    fn fails(&self, arguments: &[&str], status: i32) -> String {
-        let output = self.run(arguments);
-        assert_eq!(output.status.code(), Some(status), "{}", text(&output.stderr));
-        text(&output.stderr)
-    }
 }
 
 impl Node<'_> {

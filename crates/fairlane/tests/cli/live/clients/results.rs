@@ -55,7 +55,7 @@ fn openssl_agrees_with_the_ciphers_and_the_hash_whatever_the_keys_of_a_batch() {
     let keyed = |accelerator, nonce_bytes: usize| {
         all_at_once(inputs.iter().enumerate().map(|(at, input)| {
             let mut request = filled(accelerator, input);
-            request.encrypt(&key(at), &counter(at)[..nonce_bytes], &[]).map(|()| request).unwrap()
+            request.set_encryption(&key(at), &counter(at)[..nonce_bytes], &[]).map(|()| request).unwrap()
         }))
     };
     let (encrypted, sealed) = (keyed(&ctr, 16), keyed(&gcm, 12));
@@ -77,7 +77,7 @@ fn a_sealed_message_has_the_right_tag_and_opens_only_as_it_was() {
     for (text, associated) in [(0, 30_000), (100, 0), (300_001, 17)].map(|sizes| (mixed(1, sizes.0), mixed(2, sizes.1)))
     {
         let mut request = filled(&gcm, &text);
-        let sealed = request.encrypt(&key, &nonce, &associated).and_then(|()| run(&mut request)).unwrap();
+        let sealed = request.set_encryption(&key, &nonce, &associated).and_then(|()| run(&mut request)).unwrap();
         let expected =
             aes_gcm::Aes256Gcm::new(&key.into()).encrypt(&nonce.into(), Payload { msg: &text, aad: &associated });
         assert!(sealed == expected.unwrap());
@@ -88,10 +88,10 @@ fn a_sealed_message_has_the_right_tag_and_opens_only_as_it_was() {
             assert_eq!(sealed, tool(&gmac, &associated));
         }
         let mut request = filled(&gcm, &sealed);
-        assert!(request.decrypt(&key, &nonce, &associated).and_then(|()| run(&mut request)).unwrap() == text);
+        assert!(request.set_decryption(&key, &nonce, &associated).and_then(|()| run(&mut request)).unwrap() == text);
         request.input(sealed.len()).unwrap()[0] ^= 1;
         assert_eq!(
-            kind(request.decrypt(&key, &nonce, &associated).and_then(|()| run(&mut request))),
+            kind(request.set_decryption(&key, &nonce, &associated).and_then(|()| run(&mut request))),
             ErrorKind::Failed
         );
     }
@@ -103,7 +103,7 @@ fn stages_follow_each_other_and_only_the_first_input_counts() {
     let node = serve(&folder, "pack = {}, unpack = {}, three = {}");
     let ([pack, unpack, three], key, counter) =
         (["pack", "unpack", "three"].map(|it| node.open("t", it)), [3; 16], [4; 16]);
-    let keyed = |mut request: Request| request.encrypt(&key, &counter, &[]).map(|()| request).unwrap();
+    let keyed = |mut request: Request| request.set_encryption(&key, &counter, &[]).map(|()| request).unwrap();
     let packed = all_at_once(inputs.iter().map(|input| keyed(filled(&pack, input))));
     let streams = Vec::from_iter(packed.iter().map(|packed| openssl_ctr(&key, &counter, packed)));
     assert!(gunzip(streams.iter().zip(&inputs).map(|(stream, input)| (&stream[..], &input[..]))) == inputs.concat());
@@ -129,10 +129,10 @@ fn a_request_that_fails_says_why_and_can_be_used_again() {
     assert_eq!(kind(request.input(8)), ErrorKind::TooLarge);
 
     let mut request = filled(&ctr, b"text");
-    assert_eq!(request.encrypt(&[1; 16], &[2; 16], &[]).and_then(|()| run(&mut request)).unwrap().len(), 4);
+    assert_eq!(request.set_encryption(&[1; 16], &[2; 16], &[]).and_then(|()| run(&mut request)).unwrap().len(), 4);
     assert!(run(&mut request).unwrap_err().to_string().contains("each submission needs a key"));
     for (key, nonce) in [(15, 16), (16, 12), (33, 16), (16, 17), (256 + 16, 16)] {
-        let outcome = request.encrypt(&vec![1; key], &vec![2; nonce], &[]).and_then(|()| run(&mut request));
+        let outcome = request.set_encryption(&vec![1; key], &vec![2; nonce], &[]).and_then(|()| run(&mut request));
         assert_eq!(kind(outcome), ErrorKind::Failed);
     }
     assert_eq!(kind(run(&mut filled_for(&copy, b"four", 3))), ErrorKind::TooLarge);
