@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 const MAX_POINTS: usize = 1024;
 /// The size of a region of the guest's address space.
-pub(crate) const SIZES: std::ops::RangeInclusive<Bytes> = Bytes(1)..=Bytes(128 << 20);
+const SIZES: std::ops::RangeInclusive<Bytes> = Bytes(1)..=Bytes(128 << 20);
 const MIN_BITS_PER_SECOND: f64 = 1e6;
 
 /// Sizes in rising order, each with its bits per second.

@@ -96,7 +96,7 @@ macro_rules! quantities {
 }
 quantities!(
     Time: "a time with its unit, such as \"10us\" or \"1.5 ms\"",
-    Rate: "a rate with its unit, such as \"400Gbit/s\", \"12GB/s\" or \"2Mpps\"",
+    Rate: "a rate with its unit, such as \"400Gbit/s\", \"12GB/s\", \"2Mpps\" or \"50k IOPS\"",
     Hertz: "a frequency, such as \"1GHz\""
 );
 

@@ -1,12 +1,11 @@
 //! Tenants as accelerators see them, and what each is promised of those.
 
 use crate::accelerator::MAX_ACCELERATORS;
-use crate::curve::SIZES;
 use crate::fields::{Fields, FilePath};
 use crate::tenant::{Names, weights};
 use crate::tree::Value;
 use crate::units::{Bytes, Rate};
-use crate::{Accelerator, AcceleratorKind, Error, Expect, Place, Result, Target};
+use crate::{Accelerator, AcceleratorKind, Error, Expect, Place, RequestSource, Result, Target};
 
 const MAX_QUEUE_PAIRS: u32 = 256;
 /// A descriptor's offsets have 32 bits.
@@ -104,12 +103,17 @@ impl Allotment {
                 min,
                 max,
                 burst: burst(fields, max)?,
-                size: fields.within("size", SIZES)?.map(|size| size.0 as u32),
+                size: fields.within("size", Bytes(1)..=Bytes(RequestSource::MAX_BYTES.into()))?.map(|size| size.0 as u32),
                 queue_pairs: fields.within_or("queue_pairs", 1..=MAX_QUEUE_PAIRS, 1)?,
                 memory_bytes: fields.within("memory", MEMORY)?.map_or(DEFAULT_MEMORY_BYTES, |memory| memory.0),
                 patterns: (fields.get("patterns")?.unwrap_or_default(), fields.place("patterns").clone()),
             })
         })
+    }
+
+    /// Whether it has a `min` or a `max`.
+    pub fn is_bounded(&self) -> bool {
+        self.min.or(self.max).is_some()
     }
 
     /// For how long its `max` takes to save up its `burst`.

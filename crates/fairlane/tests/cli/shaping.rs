@@ -309,6 +309,33 @@ fn a_refusal_names_the_bottleneck_and_the_most_that_is_then_admitted_and_kept() 
 }
 
 #[test]
+fn a_stray_leaves_others_half_of_what_minimums_leave() {
+    let stray = tenant("a", "min = '1M IOPS', size = 1125", "size = 9000");
+    let report = Folder::new().sim(&[ARRIA, FLAT, &stray, &tenant("b", "", "size = 1024")].concat());
+    assert_near(gbps(&report, "b"), 0.5 / 2.0, 0.03);
+}
+
+#[test]
+fn terms_that_may_not_do_what_was_meant_get_a_warning() {
+    let scenario = [ARRIA, FLAT, &tenant("a", "min = '8Gbit/s', max = '9Gbit/s'", "size = 1024")].concat();
+    for (settings, status, part) in [
+        (&["tenants.a.accelerators.x.size=1024"][..], 0, ""),
+        (&["tenants.a.accelerators.x.size=4096"], 0, "so those of 1024 may get less"),
+        (&["accelerators.y.stages=['x']", "traffic.0.accelerator=y"], 0, "do not hold for its requests to \"y\""),
+        (&["accelerators.x.sharing=none"], 0, "`min` and `max` have no effect"),
+        (&["accelerators.x.sharing=tokens"], 0, "does not share out the way"),
+        (&["accelerators.x.sharing=tokens", "tenants.a.accelerators.x.burst=9"], 0, "`burst` has no effect"),
+        (&["accelerators.x.sharing=tokens", "device.pcie.lanes=1"], 2, "the link from the host"),
+    ] {
+        let arguments = ["check", "s.toml"].into_iter().chain(settings.iter().flat_map(|it| ["--set", it]));
+        let output = Folder::new().write("s.toml", &scenario).run(&Vec::from_iter(arguments));
+        let message = text(&output.stderr);
+        assert_eq!((output.status.code(), message.is_empty()), (Some(status), part.is_empty()), "{message}");
+        assert!(message.contains(part), "{message}");
+    }
+}
+
+#[test]
 fn a_profile_gives_the_curve_the_latency_and_the_ratio() {
     let folder = Folder::new();
     folder.write("zip.toml", "kind = 'deflate'\ncurve = [[4096, '3Gbit/s']]\nlatency = '50us'\nratio = 0.25\n");

@@ -102,10 +102,6 @@ fn patterns<'a>(
     Ok(patterns)
 }
 
-fn is_bounded(allotment: &Allotment) -> bool {
-    allotment.min.or(allotment.max).is_some()
-}
-
 /// For each requester, whether it is on a node and has functions or a socket.
 fn have_processes(scenario: &Scenario) -> impl Iterator<Item = bool> {
     let with_functions: HashSet<_> = scenario.chains.iter().map(|chain| &chain.name).collect();
@@ -123,7 +119,7 @@ impl Promises {
         {
             // In a replay, a promise that nothing draws on would only take room from the others.
             let can_ask = !scenario.nodes.is_empty() || index < scenario.tenants.len();
-            let allotments = requester.allotments.iter().filter(|it| has_processes || can_ask && is_bounded(it));
+            let allotments = requester.allotments.iter().filter(|it| has_processes || can_ask && it.is_bounded());
             lanes.extend(allotments.map(|allotment| ((index, allotment.target), None)));
         }
         for source in &scenario.request_sources {
@@ -150,7 +146,7 @@ impl Promises {
         let is_of_kernel = |it: &Promise| {
             it.requester < scenario.tenants.len()
                 && it.target < scenario.accelerators.len()
-                && it.allotment(scenario).is_some_and(is_bounded)
+                && it.allotment(scenario).is_some_and(Allotment::is_bounded)
         };
         let of_kernels = all
             .iter()
@@ -168,7 +164,7 @@ impl Promises {
         let Some(most) = self.all.iter().max_by(|a, b| a.workers.total_cmp(&b.workers)).filter(|_| asked > room) else {
             return Ok(());
         };
-        let Some(Allotment { min: Some(min), place, .. }) = most.allotment(scenario) else { return Ok(()) };
+        let Some(Allotment { min: Some(min), size, place, .. }) = most.allotment(scenario) else { return Ok(()) };
         let ([tenant, target], left) = (most.names(scenario).map(str::escape_debug), room - (asked - most.workers));
         let scaled = |part: f64| match *min {
             Rate::Bits(rate) => Rate::Bits(round_down(rate * part)).of_requests(),
@@ -190,8 +186,9 @@ impl Promises {
             ),
         )
         .remedy(format!(
-            "lower every `min` to {}% of what it is, state a larger `size`, or raise the node's `workers`{}",
+            "lower every `min` to {}% of what it is, {}or raise the node's `workers`{}",
             round_down(100.0 * room / asked),
+            if matches!((min, size), (Rate::Bits(_), Some(_))) { "state a larger `size`, " } else { "" },
             if self.kernels.0 > 0.0 { "; kernels' `cores` come first" } else { "" }
         )))
     }
@@ -235,7 +232,7 @@ impl Promises {
     /// What is allowed, but may not be what was meant.
     pub(crate) fn warnings(&self, scenario: &Scenario) -> impl Iterator<Item = String> {
         let guessed = self.all.iter().find(|promise| promise.workers > 0.0 && !promise.is_measured);
-        let guessed = guessed.filter(|_| !scenario.nodes.is_empty()).map(|promise| {
+        let guessed = guessed.map(|promise| {
             let target = promise.names(scenario)[1].escape_debug();
             format!("\"{target}\" has no `profile`, so its minimums may not fit this machine: write one with `fairlane calibrate`")
         });
@@ -246,7 +243,10 @@ impl Promises {
         let is_divided = scenario.nodes.iter().any(|node| node.workers > 1) && !self.of_kernels.is_empty();
         let divided =
             "each worker keeps an equal part of an accelerator's `min` and `max`, so a kernel needs flows on all";
-        guessed.into_iter().chain(idle).chain(is_divided.then(|| divided.into()))
+        let (asked, cpus) = (self.asked(), std::thread::available_parallelism().map_or(1, usize::from));
+        let crowded = (asked > cpus as f64)
+            .then(|| format!("minimums keep {asked:.2} workers busy, and this machine has only {cpus} CPUs for them"));
+        guessed.into_iter().chain(idle).chain(crowded).chain(is_divided.then(|| divided.into()))
     }
 
     /// For each lane, the part of a worker that its minimum may take. They add up to no more than kernels' `cores` leave.

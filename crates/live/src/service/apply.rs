@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fairlane_kernel::Kernel;
 use fairlane_nic::write_params;
-use fairlane_scenario::{Error, Result, Scenario, Tenant};
+use fairlane_scenario::{Error, Result, Scenario};
 
 use super::crew::Crew;
 use super::ports::Change;
@@ -196,17 +196,20 @@ fn update_params(before: &Generation, after: &Generation) {
 /// Logs the first few tenants of each kind of change, and sums all up.
 fn describe(before: &Generation, after: &Generation) -> String {
     let [old, new] = [before, after].map(|generation| &generation.admission.scenario);
+    let [old_tables, new_tables] = [old, new].map(|it| it.resolved["tenants"].as_object().cloned().unwrap_or_default());
+    let with_new_kernel: HashSet<_> = (new.tenants.iter().zip(&after.residents).zip(&after.previous))
+        .filter(|((_, it), previous)| previous.is_none_or(|at| !Arc::ptr_eq(&before.residents[at].memory, &it.memory)))
+        .map(|((tenant, _), _)| &tenant.name)
+        .collect();
     let (mut added, mut swapped, mut changed) = (Vec::new(), Vec::new(), Vec::new());
-    for ((Tenant { name, .. }, resident), previous) in new.tenants.iter().zip(&after.residents).zip(&after.previous) {
-        match *previous {
+    for (name, table) in &new_tables {
+        match old_tables.get(name) {
             None => added.push(name),
-            Some(at) if !Arc::ptr_eq(&before.residents[at].memory, &resident.memory) => swapped.push(name),
-            Some(_) => changed.extend((old.resolved["tenants"][name] != new.resolved["tenants"][name]).then_some(name)),
+            Some(_) if with_new_kernel.contains(name) => swapped.push(name),
+            Some(old_table) => changed.extend((old_table != table).then_some(name)),
         }
     }
-    let kept: HashSet<_> = after.previous.iter().flatten().collect();
-    let removed =
-        old.tenants.iter().enumerate().filter(|(at, _)| !kept.contains(at)).map(|(_, tenant)| &tenant.name).collect();
+    let removed = old_tables.keys().filter(|&name| !new_tables.contains_key(name)).collect();
     let kinds =
         [(added, "added"), (removed, "removed"), (swapped, "with a new kernel"), (changed, "with new settings")];
     for (names, what) in kinds.iter().filter(|kind| !kind.0.is_empty()) {

@@ -8,7 +8,7 @@ use super::Share;
 use super::streams::{self, Stream};
 use crate::costs::{Costs, Station};
 
-/// Where there is room, a minimum may take this much more time than its declared sizes would.
+/// A minimum may take this much more time than its declared sizes would, out of half of what minimums leave.
 const HEADROOM: f64 = 1.25;
 /// Minimums that add up to exactly all fit, however their sum was rounded.
 const ROUNDING: f64 = 1e-5;
@@ -47,8 +47,9 @@ impl Promises {
             return Err(promises.refusal(scenario, bottleneck));
         }
         for index in 0..promises.streams.len() {
+            let room = |fullness: f64| (1.0 + fullness.min(1.0)) / 2.0 / fullness;
             let share =
-                |(station, need)| need * HEADROOM.min(1.0 / promises.fullness(station)) * f64::from(Tempo::WHOLE);
+                |(station, need)| need * HEADROOM.min(room(promises.fullness(station))) * f64::from(Tempo::WHOLE);
             promises.streams[index].shares =
                 promises.streams[index].needs().map(|it| (share(it) as u32).max(1)).collect();
         }
@@ -146,12 +147,4 @@ fn check_lanes(scenario: &Scenario, streams: &[Stream]) -> Result<()> {
         let error = format!("tenants have {count} ways through {}, which serves {MOST}", station.name(scenario));
         Err(Error::new(error).remedy("list fewer in their `accelerators`"))
     })
-}
-
-pub(super) fn warning(scenario: &Scenario) -> Option<String> {
-    let mut bounded =
-        scenario.requesters.iter().flat_map(|tenant| &tenant.allotments).filter(|it| it.min.or(it.max).is_some());
-    let is_ignored = |index: usize| scenario.sharing(index) == Sharing::None && scenario.nodes.is_empty();
-    let name = scenario.targets[bounded.find(|it| is_ignored(it.target))?.target].name.escape_debug();
-    Some(format!("`min` and `max` have no effect at \"{name}\", while its `sharing` is \"none\""))
 }

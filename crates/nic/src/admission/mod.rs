@@ -7,6 +7,7 @@ mod pool;
 mod shares;
 mod sizes;
 mod streams;
+mod terms;
 mod warnings;
 
 use std::ops::Range;

@@ -99,11 +99,8 @@ fn stream(
         let (costs_ps, bytes, requests) = measure(costs, &course, &mix);
         let (count, mean) = (if let Some(Rate::Packets(_)) = min { requests } else { 8.0 * bytes }, bytes / requests);
         size = size.min(mean.round() as u32);
-        for ((most, hop), cost_ps) in seconds.iter_mut().zip(&course.hops).zip(costs_ps) {
-            // Tokens are for the accelerator alone.
-            if sharing == Sharing::Shaped || matches!(hop.station, Station::Accelerator(_)) {
-                *most = f64::max(*most, cost_ps / 1e12 / count);
-            }
+        for (most, cost_ps) in seconds.iter_mut().zip(costs_ps) {
+            *most = f64::max(*most, cost_ps / 1e12 / count);
         }
         if let Some(allotment) = allotment
             && min

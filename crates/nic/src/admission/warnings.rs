@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use fairlane_scenario::{Answers, Buffers, Generated, KernelSource, Scenario, Side, SourceKind, Tenant};
 use fairlane_sched::ComputePolicy;
 
-use super::{Admitted, accelerators};
+use super::{Admitted, terms};
 use crate::Handler;
 
 /// What `builtin:kvs` needs.
@@ -53,15 +53,9 @@ pub(super) fn all(scenario: &Scenario, admitted: &[Admitted]) -> Vec<String> {
             format!("\"{}\" has no handler `fairlane_from_host`, so packets from its host go no further", name(tenant))
         },
     );
-    let others = [
-        too_large,
-        never_marked,
-        unheard,
-        of_idle(scenario).filter(|_| !is_quiet),
-        accelerators::warning(scenario),
-        of_kvs(scenario),
-    ];
-    cases.iter().filter(|case| case.0).map(|case| case.1.into()).chain(others.into_iter().flatten()).collect()
+    let others = [too_large, never_marked, unheard, of_idle(scenario).filter(|_| !is_quiet), of_kvs(scenario)];
+    let cases = cases.iter().filter(|case| case.0).map(|case| case.1.into());
+    cases.chain(others.into_iter().flatten()).chain(terms::warnings(scenario)).collect()
 }
 
 /// A forgotten `kernel` leaves a tenant that does nothing.

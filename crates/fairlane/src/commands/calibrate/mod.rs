@@ -6,6 +6,7 @@ mod sample;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use fairlane_live::{Admission, Server};
 use fairlane_scenario::units::{Rate, Time};
@@ -16,6 +17,8 @@ use crate::output::{Output, check_distinct};
 
 /// No sample matches it, so all of every request is searched. The cost of a byte is the same for any patterns.
 const PATTERN: &str = r"patterns = ['\xfe\x00no sample has this\x00\xfe']";
+/// A profile holds no more, and only a busy machine takes so long.
+const MOST_LATENCY: Duration = Duration::from_millis(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,6 +42,9 @@ impl Arguments {
             Error::new(format!("cannot make a temporary folder: {cause}")).remedy("set TMPDIR to another").of_machine()
         })?;
         let profile = self.measure(folder.path(), &sample)?;
+        super::warn(
+            (profile.latency > MOST_LATENCY).then_some("the machine is busy: measure again with two idle CPUs"),
+        );
         output.fill(|out| out.write_all(self.text(&profile).as_bytes()))?.commit()
     }
 
@@ -68,7 +74,7 @@ impl Arguments {
         let sample = self.sample.as_ref().map_or("made-up log lines".into(), |path| format!("{path:?}"));
         let mut text = format!("# One worker of this machine, as `fairlane calibrate` measured it on {sample}.\n");
         writeln!(text, "kind = \"{}\"", self.kind).ok();
-        writeln!(text, "latency = \"{}\"", Time(1000 * latency.as_nanos() as u64)).ok();
+        writeln!(text, "latency = \"{}\"", Time(1000 * MOST_LATENCY.min(*latency).as_nanos() as u64)).ok();
         if matches!(&*self.kind, "deflate" | "inflate") {
             writeln!(text, "ratio = {:.4}", ratio.clamp(0.001, 2000.0)).ok();
         }

@@ -8,16 +8,18 @@ use fairlane_scenario::{Error, Result};
 
 /// All the requests of one size have no more than this together.
 pub const BYTES: usize = 4 << 20;
+/// A sample is repeated, and `deflate` would find a shorter one again.
+const LEAST_BYTES: usize = 32 << 10;
 
 /// The start of a file.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut sample = Vec::new();
     let cause = match File::open(path).and_then(|file| file.take(BYTES as u64).read_to_end(&mut sample)) {
-        Ok(1..) => return Ok(sample),
-        Ok(0) => "it is empty".into(),
+        Ok(LEAST_BYTES..) => return Ok(sample),
+        Ok(bytes) => format!("it has {bytes} bytes, and fewer than {LEAST_BYTES} would make a codec seem too fast"),
         Err(cause) => cause.to_string(),
     };
-    Err(Error::new(format!("cannot read the sample {}: {cause}", path.display()))
+    Err(Error::new(format!("cannot use the sample {}: {cause}", path.display()))
         .remedy("name a file of data like the tenants', or leave `--sample` out"))
 }
 

@@ -60,7 +60,12 @@ fn apply_refuses_minimums_that_do_not_fit_and_changes_nothing() {
     folder.write("next.toml", two("", "zip.min = '2Gbit/s'", ""));
     assert!(folder.fails(&["ctl", "a.sock", "apply", "next.toml"], 2).contains("bottleneck"));
     assert_eq!(run(&mut filled(&zip, b"")).unwrap(), [3, 0]);
+    folder.write("next.toml", two("", "zip.min = '1.1Gbit/s'", "zip = {}"));
+    assert!(node.ctl(&["apply", "next.toml"]).contains("0 added, 0 removed, 0 with a new kernel, 1 with new settings"));
     assert!(!node.stop().1.contains("warning"));
+    let output = folder.write("s.toml", two("workers = 64\n", "zip.min = '120Gbit/s'", "")).run(&["check", "s.toml"]);
+    let has_few_cpus = std::thread::available_parallelism().unwrap().get() < 60;
+    assert_eq!(text(&output.stderr).contains("minimums keep 60.00 workers busy"), has_few_cpus);
     let output = folder.write("s.toml", example("digest.toml")).run(&["check", "s.toml"]);
     assert!(output.status.success() && text(&output.stderr).contains("\"sha\" has no `profile`"));
 }
@@ -107,7 +112,7 @@ fn packets_are_served_while_a_client_keeps_the_worker_busy() {
 #[test]
 fn slow_calibrate_writes_profiles_that_sim_and_check_read() {
     let folder = Folder::new();
-    folder.write("zeros", [0; 100]).write("empty", "");
+    folder.write("zeros", [0; 40_000]).write("short", "abc");
     for (kind, arguments) in
         [("deflate", &["--sample", "zeros"][..]), ("inflate", &[]), ("aes-gcm", &[]), ("regex", &[])]
     {
@@ -123,7 +128,7 @@ fn slow_calibrate_writes_profiles_that_sim_and_check_read() {
     }
     for arguments in [
         &["zip"][..],
-        &["deflate", "--sample", "empty"],
+        &["deflate", "--sample", "short"],
         &["deflate", "--sample", "zeros", "-o", "zeros"],
         &["deflate", "-o", "no/p"],
     ] {
