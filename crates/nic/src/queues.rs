@@ -46,7 +46,13 @@ impl Queues {
             Queue { jobs: VecDeque::new(), dispatched: 0, limit: u32::MAX, confined_until: 0, window }
         };
         Self {
-            shares: Shares::new(scenario.policy.compute, &promises, capacity, scenario, plan),
+            shares: Shares::new(
+                (scenario.policy.compute, scenario.policy.circuit()),
+                &promises,
+                capacity,
+                scenario,
+                plan,
+            ),
             queues: plan.tenants.iter().map(queue).collect(),
             pushed: 0,
             needs_order: scenario.policy.compute == ComputePolicy::Fifo,

@@ -1,8 +1,9 @@
 //! The core scheduler, over tenants. It divides the cores among shares; a group divides its own among its tenants
 //! with a `fair` scheduler of its own.
 
+use fairlane_report::{Decision, Step};
 use fairlane_scenario::Scenario;
-use fairlane_sched::{Capacity, ComputePolicy, CoreScheduler, Scheduler, Share, Turn};
+use fairlane_sched::{Capacity, Circuit, ComputePolicy, CoreScheduler, Scheduler, Share, Turn};
 
 use crate::Plan;
 
@@ -32,17 +33,29 @@ enum Owner {
     Group(Box<Group>),
 }
 
+fn row(event: Step, queue: usize, cycle: u64) -> Decision {
+    Decision { cycle, event, queue, ..Decision::default() }
+}
+
+fn row_of(event: Step, turn: Turn, cycle: u64) -> Decision {
+    let is_estimated = turn.estimate_cycles() > 0;
+    let (estimate, from_floor) = is_estimated.then(|| (turn.estimate_cycles(), turn.is_from_floor())).unzip();
+    Decision { estimate, from_floor, ..row(event, turn.queue(), cycle) }
+}
+
 /// As a [`CoreScheduler`], but told of tenants.
 pub struct Shares {
     scheduler: Scheduler,
     seats: Vec<Seat>,
     owners: Vec<Owner>,
+    /// If they are wanted: the calls of `scheduler` that have not been written yet.
+    pub(crate) decisions: Option<Vec<Decision>>,
 }
 
 impl Shares {
     /// `promises` has one entry for each of the plan's shares.
     pub fn new(
-        policy: ComputePolicy,
+        (policy, circuit): (ComputePolicy, Option<Circuit>),
         promises: &[Share],
         capacity: Capacity,
         scenario: &Scenario,
@@ -58,12 +71,25 @@ impl Shares {
             let weight = |&tenant: &usize| Share { weight: scenario.tenants[tenant].weights.compute, cores: 0 };
             let weights: Vec<_> = share.members.iter().map(weight).collect();
             Owner::Group(Box::new(Group {
-                scheduler: Scheduler::new(ComputePolicy::Fair, &weights, capacity),
+                scheduler: Scheduler::new(ComputePolicy::Fair, &weights, capacity, None),
                 members: share.members.iter().map(|&tenant| (tenant, 0)).collect(),
                 waiting_members: 0,
             }))
         });
-        Self { owners: owners.collect(), scheduler: Scheduler::new(policy, promises, capacity), seats }
+        Self {
+            owners: owners.collect(),
+            scheduler: Scheduler::new(policy, promises, capacity, circuit),
+            seats,
+            decisions: None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&mut self, decision: impl FnOnce() -> Option<Decision>) {
+        if let Some(decisions) = &mut self.decisions {
+            std::hint::cold_path();
+            decisions.extend(decision());
+        }
     }
 
     /// The tenant's share; and if that is a group, the group and the tenant's place in it.
@@ -89,6 +115,7 @@ impl Shares {
             }
         }
         self.scheduler.wake(share, order, now);
+        self.record(|| Some(row(Step::Wake, share, now)));
     }
 
     /// A tenant that had a job ready has none, other than by a dispatch.
@@ -102,6 +129,7 @@ impl Shares {
             }
         }
         self.scheduler.sleep(share, now);
+        self.record(|| Some(row(Step::Sleep, share, now)));
     }
 
     /// The tenant that should be served next; or the one, if any, that should overtake a job that waits for a core.
@@ -127,13 +155,16 @@ impl Shares {
             group.waiting_members -= usize::from(next.is_none());
             next = group.scheduler.pick(now).map(|member| group.members[member].1);
         }
-        Turns { share: self.scheduler.dispatch(share, next, now), member: turn }
+        let turns = Turns { share: self.scheduler.dispatch(share, next, now), member: turn };
+        self.record(|| Some(Decision { last: Some(next.is_none()), ..row_of(Step::Dispatch, turns.share, now) }));
+        turns
     }
 
     /// The job holds a core from `at` on.
     #[inline]
     pub fn start(&mut self, turns: &mut Turns, at: u64) {
         self.scheduler.start(&mut turns.share, at);
+        self.record(|| Some(row(Step::Start, turns.share.queue(), at)));
         if let Owner::Group(group) = &mut self.owners[turns.share.queue()] {
             group.scheduler.start(&mut turns.member, at);
         }
@@ -143,6 +174,7 @@ impl Shares {
     #[inline(always)]
     pub fn finish(&mut self, turns: Turns, [share_cycles, member_cycles]: [u64; 2], now: u64) {
         self.scheduler.finish(turns.share, share_cycles, now);
+        self.record(|| Some(Decision { cost: Some(share_cycles), ..row_of(Step::Finish, turns.share, now) }));
         if let Owner::Group(group) = &mut self.owners[turns.share.queue()] {
             group.scheduler.finish(turns.member, member_cycles, now);
         }

@@ -3,6 +3,7 @@
 mod chain_table;
 mod chains;
 mod cluster;
+mod decision_log;
 mod histogram;
 mod packet_log;
 mod report;
@@ -11,6 +12,7 @@ mod text;
 
 pub use chains::*;
 pub use cluster::{Cluster, Member};
+pub use decision_log::{Decision, DecisionLog, Scheduled, Step};
 pub use histogram::Histogram;
 pub use packet_log::{Outcome, PacketLog, PacketRow};
 pub use report::*;

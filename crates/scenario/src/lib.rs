@@ -42,7 +42,7 @@ pub use host_link::{Pcie, Rings};
 pub use network::{Fabric, Ingress, MAX_INGRESS_WORKERS, Rdma, Tls};
 pub use node::{HOST, MemifSocket, Node, Port, PortKind, Role};
 pub use placement::Placement;
-pub use policy::{Buffers, CacheSharing, FragmentIn, Overflow, Policy, Run};
+pub use policy::{Buffers, CacheSharing, FragmentIn, Overflow, Policy, Precision, Run};
 pub use request_source::RequestSource;
 pub use requester::{Allotment, Requester};
 pub use rule::{Rule, TCP, UDP, protocol_name};

@@ -1,6 +1,6 @@
 //! `[policy]` and `[run]`.
 
-use fairlane_sched::{ComputePolicy, IoPolicy};
+use fairlane_sched::{Circuit, ComputePolicy, IoPolicy};
 
 use crate::fields::{Fields, choices};
 use crate::tree::Value;
@@ -12,6 +12,8 @@ use crate::{Error, Result};
 pub struct Policy {
     /// Of cores.
     pub compute: ComputePolicy,
+    /// Of the simulator's core scheduler.
+    pub precision: Precision,
     /// Of DMA and egress.
     pub io: IoPolicy,
     /// The largest piece of a transfer that holds a bus at once, in bytes.
@@ -30,6 +32,15 @@ pub struct Policy {
     pub message_timeout: Time,
     /// The most messages that one tenant may have open. One more ends the one that was idle longest.
     pub open_messages: u32,
+}
+
+/// How a core scheduler computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// In whole words, on the present state.
+    Full,
+    /// As the one in gates does.
+    Rtl,
 }
 
 /// What cuts transfers into pieces.
@@ -71,6 +82,7 @@ pub enum CacheSharing {
 choices!(CacheSharing { "coloured" => Coloured, "shared" => Shared });
 choices!(ComputePolicy { "fair" => Fair, "fifo" => Fifo, "rr" => Rr, "wrr" => Wrr, "wlbvt" => Wlbvt, "static" => Static });
 choices!(IoPolicy { "dwrr" => Dwrr, "fifo" => Fifo, "wrr" => Wrr });
+choices!(Precision { "full" => Full, "rtl" => Rtl });
 choices!(FragmentIn { "hardware" => Hardware, "software" => Software });
 choices!(Overflow { "drop" => Drop, "pause" => Pause });
 choices!(Buffers { "per-tenant" => PerTenant, "shared" => Shared });
@@ -78,6 +90,16 @@ choices!(Buffers { "per-tenant" => PerTenant, "shared" => Shared });
 const NANOSECOND: Time = Time(1000);
 
 impl Policy {
+    /// The parameters of the simulator's core scheduler, if it is to decide as the one in gates does.
+    pub fn circuit(&self) -> Option<Circuit> {
+        (self.precision == Precision::Rtl).then_some(Circuit::DEFAULT)
+    }
+
+    /// What the lightest tenant gets in a round of `dwrr`, on a bus with such a `beat`.
+    pub fn quantum_bytes(&self, beat: u32) -> u32 {
+        self.fragment.unwrap_or(1024).max(beat)
+    }
+
     pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
         let (compute, io) = (fields.or("compute", ComputePolicy::Fair)?, fields.or("io", IoPolicy::Dwrr)?);
         let fragment = match fields.raw("fragment") {
@@ -90,6 +112,7 @@ impl Policy {
         };
         Ok(Self {
             compute,
+            precision: fields.or("precision", Precision::Full)?,
             io,
             fragment,
             fragment_in: fields.or("fragment_in", FragmentIn::Hardware)?,

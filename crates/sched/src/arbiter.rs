@@ -26,15 +26,26 @@ enum Kind {
 impl Arbiter {
     /// An arbiter with one lane for each of `weights`. Under `Dwrr` the lightest lane gets `quantum_bytes` a round.
     pub fn new(policy: IoPolicy, weights: &[u32], quantum_bytes: u32) -> Self {
-        let lightest = u64::from(weights.iter().copied().min().unwrap_or(1));
-        let quantum = |&weight| u64::from(quantum_bytes) * BYTE * u64::from(weight) / lightest;
         Self(match policy {
             IoPolicy::Fifo => Kind::Fifo(Fifo::new(weights.len())),
-            IoPolicy::Dwrr => Kind::Rounds(Rounds::new(weights.iter().map(quantum), true)),
+            IoPolicy::Dwrr => Kind::Rounds(Rounds::new(Self::quanta(weights, quantum_bytes), true)),
             IoPolicy::Wrr => {
                 Kind::Rounds(Rounds::new(crate::lowest_terms(weights.iter().copied()).map(u64::from), false))
             }
         })
+    }
+
+    /// What each lane gets in a round of `Dwrr`, in 256ths of a byte.
+    pub fn quanta(weights: &[u32], quantum_bytes: u32) -> impl Iterator<Item = u64> {
+        let lightest = u64::from(weights.iter().copied().min().unwrap_or(1));
+        weights.iter().map(move |&weight| u64::from(quantum_bytes) * BYTE * u64::from(weight) / lightest)
+    }
+
+    /// Gives `lane` another of those, from its next turn on.
+    pub fn set_quantum(&mut self, lane: usize, quantum: u64) {
+        if let Kind::Rounds(rounds) = &mut self.0 {
+            rounds.lanes[lane].quantum = quantum;
+        }
     }
 
     /// An empty `lane` gained a transfer. `order` counts transfers over all lanes.

@@ -18,7 +18,9 @@ mod shaper;
 mod tokens;
 
 pub use arbiter::{Arbiter, IoPolicy};
-pub use cores::{Capacity, ComputePolicy, CoreScheduler, FAIR_TOLERANCE_CYCLES, Scheduler, Share, Turn};
+pub use cores::{
+    Capacity, Circuit, ComputePolicy, CoreScheduler, FAIR_TOLERANCE_CYCLES, Scheduler, Setting, Share, Turn,
+};
 pub use fragment::Fragmenter;
 pub use limiter::{Limiter, Tempo, Work};
 pub use request_shaper::{Cap, Floor, RequestShaper, Slack, Terms};

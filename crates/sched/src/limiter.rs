@@ -53,6 +53,11 @@ impl Tempo {
         Self::new(Unit::Tick, Self::WHOLE.into(), share.into())
     }
 
+    /// The ticks for each byte or request, as a circuit keeps them: with so many bits of fraction, and rounded up.
+    pub fn period(self, fraction_bits: u32) -> u128 {
+        self.each.div_ceil(1 << (FRACTION_BITS - fraction_bits))
+    }
+
     #[inline]
     fn step(self, work: Work) -> u128 {
         let count = match self.unit {

@@ -21,7 +21,7 @@ impl Model {
     fn new(policy: ComputePolicy, shares: &[(u32, u32)], cores: u32) -> Self {
         let shares: Vec<_> = shares.iter().map(|&(weight, cores)| Share { weight, cores }).collect();
         Self {
-            scheduler: Scheduler::new(policy, &shares, Capacity { cores, slots: cores }),
+            scheduler: Scheduler::new(policy, &shares, Capacity { cores, slots: cores }, None),
             epoch: 0,
             now: 0,
             order: 0,
@@ -131,7 +131,7 @@ fn fair_keeps_its_shares_when_virtual_time_is_rewound() {
 #[test]
 fn fifo_keeps_order_over_any_number_of_arrivals() {
     let share = Share { weight: 1, cores: 0 };
-    let mut fifo = Scheduler::new(ComputePolicy::Fifo, &[share; 3], Capacity { cores: 1, slots: 1 });
+    let mut fifo = Scheduler::new(ComputePolicy::Fifo, &[share; 3], Capacity { cores: 1, slots: 1 }, None);
     let order = |job: u64| job.wrapping_mul(1 << 42);
     (0..3).for_each(|job| fifo.wake(job as usize, order(job), 0));
     for job in 0..5_000_000 {

@@ -13,7 +13,7 @@ use crate::chip::{Chip, Code};
 use crate::cluster::{Cluster, Core};
 use crate::datapath::Datapath;
 use crate::egress_tree::EgressTree;
-use crate::engine::{Engine, Wire, quantum_bytes};
+use crate::engine::{Engine, Wire};
 use crate::io::{COMMANDS, EGRESS};
 use crate::shaping::Shaping;
 use crate::sim::Sim;
@@ -92,12 +92,11 @@ impl<'a> Sim<'a> {
         let (egress, dma) = (weights(|weights| weights.egress), weights(|weights| weights.dma));
         let shared = [(device.egress, &egress), (device.dma_to_host, &dma), (device.dma_from_host, &dma)].into_iter();
         let mut engines: Vec<_> = (shared.chain(clusters.iter().map(|_| (device.local_dma, &dma))))
-            .map(|(timing, weights)| Engine::new(timing, device.beat, (policy.io, policy.fragment), weights))
+            .map(|(timing, weights)| Engine::new(timing, device.beat, policy, weights))
             .collect();
         engines[EGRESS].shaping = Shaping::of_egress(scenario, plan, &egress);
-        engines[EGRESS].tree = (device.egress_tree && policy.io != IoPolicy::Fifo).then(|| {
-            EgressTree::new(egress.len(), device.cores() as usize, quantum_bytes(device.beat, policy.fragment))
-        });
+        engines[EGRESS].tree = (device.egress_tree && policy.io != IoPolicy::Fifo)
+            .then(|| EgressTree::new(egress.len(), device.cores() as usize, policy.quantum_bytes(device.beat)));
         let datapath = Datapath::new(scenario, plan, nic.clock());
         for (index, engine) in engines.iter_mut().enumerate() {
             engine.crosses = datapath.as_ref().is_some_and(|datapath| datapath.is_crossed_by(index));

@@ -2,8 +2,8 @@
 //! time.
 
 use fairlane_nic::Transfer;
-use fairlane_scenario::{Device, EngineTiming};
-use fairlane_sched::{Arbiter, Fragmenter, IoPolicy};
+use fairlane_scenario::{Device, EngineTiming, Policy};
+use fairlane_sched::{Arbiter, Fragmenter};
 
 use crate::egress_tree::EgressTree;
 use crate::shaping::Shaping;
@@ -65,28 +65,19 @@ pub(crate) struct Engine {
     issued: u64,
 }
 
-pub(crate) fn quantum_bytes(beat: u32, fragment: Option<u32>) -> u32 {
-    fragment.unwrap_or(1024).max(beat)
-}
-
 impl Engine {
-    pub(crate) fn new(
-        timing: EngineTiming,
-        beat: u32,
-        (policy, fragment): (IoPolicy, Option<u32>),
-        weights: &[u32],
-    ) -> Self {
+    pub(crate) fn new(timing: EngineTiming, beat: u32, policy: &Policy, weights: &[u32]) -> Self {
         Self {
             timing,
             free_at: 0,
             is_due: false,
             queued: 0,
-            arbiter: Arbiter::new(policy, weights, quantum_bytes(beat, fragment)),
+            arbiter: Arbiter::new(policy.io, weights, policy.quantum_bytes(beat)),
             shaping: None,
             tree: None,
             crosses: false,
             lanes: vec![(NONE, NONE); weights.len()],
-            fragmenter: Fragmenter::new(fragment),
+            fragmenter: Fragmenter::new(policy.fragment),
             beat_shift: beat.ilog2(),
             issued: 0,
         }
@@ -175,6 +166,11 @@ impl Engine {
         let beats = self.beats(bytes);
         let arrives = self.occupy(now, beats) + u64::from(commands[index].issue_cycles + self.timing.latency_cycles);
         Some(Granted { command: index, bytes, beats, packet_bytes, is_last, arrives })
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self, lane: usize) -> bool {
+        self.lanes[lane].0 == NONE
     }
 
     /// If `lane` has a cap: whether that holds up two of its commands or more.

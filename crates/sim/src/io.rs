@@ -1,6 +1,7 @@
 //! Commands: from a core, through an engine, and back to whoever waits for them.
 
 use fairlane_nic::{Resource, Route, Stall};
+use fairlane_report::{Decision, Scheduled, Step};
 
 use crate::chip::Chip;
 use crate::datapath::Owner;
@@ -73,6 +74,20 @@ impl Sim<'_> {
         let Some(piece) = &mut piece else { return };
         let slot = &mut self.slots[piece.command / COMMANDS];
         let tenant = slot.run.job.tenant();
+        chip.nic.record(|| {
+            let queue = chip.lane_of[tenant].into();
+            let (last, cost) = (Some(engine.is_empty(queue)), Some(piece.bytes.max(chip.device.beat).into()));
+            let (resource, event) = (Scheduled::Egress, Step::Dispatch);
+            (index == EGRESS).then(|| Decision {
+                cycle: now,
+                resource,
+                event,
+                queue,
+                last,
+                cost,
+                ..Decision::default()
+            })
+        });
         if index != EGRESS {
             chip.nic.charge(tenant, Resource::Dma, piece.bytes.into());
         } else if let Some(bytes) = piece.packet_bytes {
@@ -158,8 +173,13 @@ impl Chip<'_> {
         let issue_cycles = setup_cycles + engine.timing.issue_cycles;
         (slot.clock, slot.commands) = (slot.clock + u64::from(issue_cycles), slot.commands.max(free + 1));
         let command = Command::new(transfer, slot.handle, issue_cycles);
+        let lane = self.lane_of[tenant].into();
+        if index == EGRESS {
+            let wake = Decision { cycle: now, resource: Scheduled::Egress, queue: lane, ..Decision::default() };
+            self.nic.record(|| engine.is_empty(lane).then_some(wake));
+        }
         engine.submit(
-            (self.lane_of[tenant].into(), slot.core),
+            (lane, slot.core),
             (slot.index * COMMANDS + free, command),
             self.commands.as_flattened_mut(),
             now,

@@ -4,8 +4,6 @@ use fairlane_nic::Plan;
 use fairlane_scenario::Scenario;
 use fairlane_sched::{Bounds, Clocks, IoPolicy, Pace, Shaper};
 
-use crate::engine::quantum_bytes;
-
 /// A share can make up for a pause of this long: more than a packet's way through the device.
 pub(crate) const SLACK_CYCLES: u32 = 2000;
 
@@ -29,7 +27,7 @@ impl Shaping {
         plan.shares
             .iter()
             .any(|share| share.egress.min.or(share.egress.max).is_some())
-            .then(|| Box::new(Self::new(policy.io, weights, quantum_bytes(device.beat, policy.fragment), bounds)))
+            .then(|| Box::new(Self::new(policy.io, weights, policy.quantum_bytes(device.beat), bounds)))
     }
 
     #[inline(never)]

@@ -116,6 +116,11 @@ impl Matcher {
         None
     }
 
+    /// Each rule as its tenant and its place among that one's, in an order in which the first that matches wins.
+    pub fn ranking(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.entries.iter().map(|entry| (entry.tenant, entry.number))
+    }
+
     /// The tenant with the best rule for `flow`, among those that are `present`.
     #[inline]
     pub fn classify(&self, flow: &Flow, present: impl Fn(usize) -> bool) -> Option<usize> {

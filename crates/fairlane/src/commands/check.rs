@@ -14,10 +14,19 @@ use crate::{kernels, output};
 pub struct Arguments {
     #[command(flatten)]
     scenario: ScenarioArguments,
+    /// Print only the register writes that configure the RTL for it
+    #[arg(long)]
+    registers: bool,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
+        if self.registers {
+            let (scenario, plan) = kernels::admit(self.scenario.read(Purpose::Sim)?)?;
+            let configuration = fairlane_rtl::Configuration::new(&scenario, &plan)?;
+            warn(&configuration.warnings);
+            return output::print(&configuration.to_string());
+        }
         let (path, settings) = (&self.scenario.scenario, &self.scenario.settings);
         let text = Scenario::text(path)?;
         let simulated = Scenario::parse(&text, path, settings, Purpose::Sim);

@@ -12,14 +12,14 @@ use crate::output::{self, Output};
 
 pub struct Results {
     json: Option<Output>,
-    streams: [Option<Output>; 2],
+    streams: [Option<Output>; 3],
     has_standard_output: bool,
 }
 
 impl Results {
-    /// Opens the report, the capture and the packet log. It finds out before the run, and not after it, that a file
+    /// Opens the report, the capture and the logs. It finds out before the run, and not after it, that a file
     /// cannot be written.
-    pub fn create(scenario: &Scenario, scenario_path: &Path, paths: [Option<&Path>; 3]) -> Result<Self> {
+    pub fn create(scenario: &Scenario, scenario_path: &Path, paths: [Option<&Path>; 4]) -> Result<Self> {
         let (outputs, saved) = (paths.into_iter().flatten(), scenario.saved_files().map(|file| file.path.as_path()));
         output::check_distinct(outputs.clone().chain(saved), scenario.input_files().chain([scenario_path]))?;
         // A tenant's memory may well be saved to the file that it was loaded from.
@@ -27,13 +27,13 @@ impl Results {
         scenario
             .saved_files()
             .try_for_each(|file| Output::create(&file.path).map(drop).map_err(|error| error.at(&file.place, "")))?;
-        let [json, egress, packets] = paths.map(|path| path.map(Output::create).transpose());
+        let [json, egress, packets, decisions] = paths.map(|path| path.map(Output::create).transpose());
         let has_standard_output = outputs.into_iter().any(output::is_standard_output);
-        Ok(Self { json: json?, streams: [egress?, packets?], has_standard_output })
+        Ok(Self { json: json?, streams: [egress?, packets?, decisions?], has_standard_output })
     }
 
-    /// The capture and the packet log.
-    pub fn streams(&mut self) -> [Option<&mut dyn Write>; 2] {
+    /// The capture, the packet log and the log of decisions.
+    pub fn streams(&mut self) -> [Option<&mut dyn Write>; 3] {
         self.streams.each_mut().map(|stream| stream.as_mut().map(|out| out.writer() as _))
     }
 

@@ -46,7 +46,7 @@ impl Arguments {
         let admission = Admission::new(scenario, kernels, self.node.as_deref())?;
         warn(&admission.plan.warnings);
         let server = Server::open(admission.clone())?;
-        let paths = [&self.json, &self.egress_pcap, &None].map(Option::as_deref);
+        let paths = [&self.json, &self.egress_pcap, &None, &None].map(Option::as_deref);
         let mut results = Results::create(&admission.scenario, &self.scenario.scenario, paths).map_err(|error| {
             let has_user = admission.scenario.nodes.iter().any(|node| node.user.is_some());
             let is_denied = has_user && error.cause().ends_with(&std::io::ErrorKind::PermissionDenied.to_string());

@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Write a CSV row for each packet
     #[arg(long, value_name = "FILE")]
     packets: Option<PathBuf>,
+    /// Write a CSV row for each step of the core scheduler and the egress arbiter
+    #[arg(long, value_name = "FILE")]
+    decisions: Option<PathBuf>,
     /// Show where each tenant's cycles went, by function and source line
     #[arg(long)]
     profile: bool,
@@ -44,11 +47,11 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let (scenario, plan) = kernels::admit(self.scenario.read(Purpose::Sim)?)?;
-        let paths = [&self.json, &self.egress_pcap, &self.packets].map(Option::as_deref);
+        let paths = [&self.json, &self.egress_pcap, &self.packets, &self.decisions].map(Option::as_deref);
         ctrlc::set_handler(super::signal_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))).ok();
         let mut results = Results::create(&scenario, &self.scenario.scenario, paths)?;
-        let [egress, packets] = results.streams();
-        let outputs = Outputs { egress, packets, profile: self.profile };
+        let [egress, packets, decisions] = results.streams();
+        let outputs = Outputs { egress, packets, decisions, profile: self.profile };
         let engine = if self.interpret { Engine::Interpreter } else { Engine::Jit };
         let mut bar = Bar::new(&scenario);
         let (report, images) = fairlane_sim::simulate(&scenario, &plan, engine, outputs, &mut |progress| {

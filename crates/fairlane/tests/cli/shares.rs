@@ -203,3 +203,24 @@ fn the_report_names_each_kind_of_bottleneck() {
         assert_eq!(field(&report, "a.bottleneck"), bottleneck);
     }
 }
+
+#[test]
+fn slow_fair_as_in_gates_keeps_each_tenant_within_a_core_of_its_share() {
+    use rand::{RngExt, SeedableRng};
+    for seed in 0..30 {
+        let random = &mut rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut one_of = |values: &[u32]| values[random.random_range(0..values.len())];
+        let count = one_of(&[2, 3, 5, 8, 20, 100]);
+        let tenants = Vec::from_iter((0..count).map(|_| (one_of(&[1, 2, 3, 8]), one_of(&[200, 500, 3000, 20_000]))));
+        let cores = |weight| 32.0 * f64::from(weight) / f64::from(tenants.iter().map(|it| it.0).sum::<u32>());
+        let scenario = String::from_iter(tenants.iter().enumerate().map(|(index, &(weight, cycles))| {
+            let mpps = f64::max(2e3 * cores(weight) / f64::from(cycles), 0.05);
+            spinner(&format!("t{index}"), cycles, &format!("weight = {weight}"))
+                + &format!("[[traffic]]\ntenant = 't{index}'\nrate = '{mpps:.3}Mpps'\n")
+        }));
+        let report = Folder::new().sim_set(&scenario, "policy.precision=rtl run.duration=3ms");
+        for (index, &(weight, _)) in tenants.iter().enumerate() {
+            assert_near(32.0 * core_share(&report, &format!("t{index}")), cores(weight), 1.0);
+        }
+    }
+}

@@ -70,7 +70,7 @@ impl Equipment {
             Order::ByPacket => scenario.policy.compute,
         };
         let shares =
-            Shares::new(policy, &promises.collect::<Vec<_>>(), Capacity { cores: 1, slots: 1 }, scenario, plan);
+            Shares::new((policy, None), &promises.collect::<Vec<_>>(), Capacity { cores: 1, slots: 1 }, scenario, plan);
         let classifier = Classifier::new(Arc::clone(&generation.admission.matcher), plan.tenants.len());
         let units = if scenario.accelerators.is_empty() { 0 } else { plan.tenants.len().min(WARM_UNITS) };
         let units = std::iter::repeat_with(Unit::warm).take(units).collect();

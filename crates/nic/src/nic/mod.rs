@@ -11,7 +11,7 @@ use std::rc::Rc;
 use fairlane_accel::Unit;
 use fairlane_kernel::layout::RETURN_ADDRESS;
 use fairlane_kernel::{Engine, Memory, Program, Sizes, Timing};
-use fairlane_report::{Outcome, PacketLog, PacketRow};
+use fairlane_report::{Decision, DecisionLog, Outcome, PacketLog, PacketRow};
 use fairlane_scenario::{Buffers, Error, Overflow, Result, Scenario, SendFrom, View};
 use fairlane_traffic::{PcapWriter, Traffic};
 
@@ -33,6 +33,8 @@ pub struct Outputs<'a> {
     pub egress: Option<&'a mut dyn Write>,
     /// For a CSV row for each packet.
     pub packets: Option<&'a mut dyn Write>,
+    /// For a CSV row for each call of the core scheduler and the egress arbiter.
+    pub decisions: Option<&'a mut dyn Write>,
     /// Whether the report has each tenant's profile. Kernels are then interpreted.
     pub profile: bool,
 }
@@ -94,6 +96,7 @@ pub struct Nic<'a> {
     /// What a message table has asked for, and is about to be done.
     actions: Vec<Action>,
     egress: Option<PcapWriter<&'a mut dyn Write>>,
+    decision_log: Option<DecisionLog<&'a mut dyn Write>>,
     pub(crate) packet_log: Option<PacketLog<&'a mut dyn Write>>,
     /// The first write that failed.
     pub(crate) output_error: Option<io::Error>,
@@ -174,8 +177,10 @@ impl<'a> Nic<'a> {
             is_lossless: scenario.policy.overflow == Overflow::Pause,
             egress: outputs.egress.map(PcapWriter::new).transpose().map_err(output_failed)?,
             packet_log: outputs.packets.map(|out| PacketLog::new(out, names)).transpose().map_err(output_failed)?,
+            decision_log: outputs.decisions.map(DecisionLog::new).transpose().map_err(output_failed)?,
             output_error: None,
         };
+        nic.queues.shares.decisions = nic.decision_log.is_some().then(Vec::new);
         nic.watch_hosts();
         (0..count).try_for_each(|tenant| nic.set_up(tenant))?;
         Ok(nic)
@@ -261,7 +266,16 @@ impl<'a> Nic<'a> {
 
     /// Fails if an output could not be written.
     pub fn check_outputs(&mut self) -> Result<()> {
+        if let Some((log, decisions)) = self.decision_log.as_mut().zip(self.queues.shares.decisions.as_mut()) {
+            log.write(decisions.drain(..)).map_err(output_failed)?;
+        }
         self.output_error.take().map_or(Ok(()), |cause| Err(output_failed(cause)))
+    }
+
+    /// Adds a row to the log of decisions, if there is one.
+    #[inline(always)]
+    pub fn record(&mut self, decision: impl FnOnce() -> Option<Decision>) {
+        self.queues.shares.record(decision);
     }
 
     /// Whether a record waits to go to the host.

@@ -8,25 +8,31 @@
 //! cores, rounded up (its cap), counts as [`TOLERANCE_CYCLES`] further ahead than it is, and more for each core
 //! beyond. It is passed over while a queue below its cap waits, unless it is owed that much. A hard cap would
 //! instead cheat cheap jobs for ever, since they need more than one core at times to average their share.
+//!
+//! A [`Circuit`] does not see running time, so a queue of long jobs would seem to be owed more and more. There, a queue
+//! that is behind virtual time may have one core beyond its cap, and no more.
 
 use alloc::vec::Vec;
 
-use super::{Capacity, CoreScheduler, Share, Turn};
+use super::{Capacity, Circuit, CoreScheduler, Setting, Turn};
 use crate::min_tree::MinTree;
 
 /// How many cycles a queue must be owed before `fair` lets it past its cap; also the largest estimate.
 pub const TOLERANCE_CYCLES: u64 = 1 << 15;
 
 /// Virtual time per cycle at weight 1. Rounding a stride costs the largest weight under 0.2% of its share.
-const STRIDE_ONE: u64 = 1 << 24;
+pub(super) const STRIDE_ONE: u64 = 1 << 24;
 const FIRST_ESTIMATE_CYCLES: u32 = 256;
 /// Keys from here up are ordinary. Those below belong to queues under their floor, which come first.
 const ORDINARY: u64 = 1 << 63;
-/// When virtual time reaches twice this, every clock is set back by it, so none ever overflows.
-const REWIND: u64 = 1 << 60;
+/// In a circuit, the keys of queues at their cap have this too.
+const AT_CAP: u64 = 1 << 62;
+const CLOCK_BITS: u32 = 62;
+/// No job is charged more virtual time.
+const MOST_CHARGE: u64 = 1 << 60;
 
 struct Queue {
-    /// Virtual time of its finished jobs.
+    /// Virtual time of its finished jobs, and of the estimates of the others.
     clock: u64,
     /// The sum of the estimates of its dispatched jobs, and of the start times of its running ones.
     pledged_cycles: u64,
@@ -41,6 +47,8 @@ struct Queue {
     dispatched: u32,
     running: u32,
     waiting: bool,
+    /// In a circuit: as it was last worked out.
+    is_at_cap: bool,
 }
 
 impl Queue {
@@ -56,14 +64,15 @@ impl Queue {
 
     #[inline]
     fn virtual_time(&self, cycles: u64) -> u64 {
-        cycles.saturating_mul(self.stride.into()).min(REWIND)
+        cycles.saturating_mul(self.stride.into()).min(MOST_CHARGE)
     }
 
-    /// Its clock with its unfinished jobs included.
+    /// Its clock, with the time by which its running jobs have passed their estimates.
     #[inline]
     fn service(&self, now: u64) -> u64 {
-        let run_cycles = now.wrapping_mul(self.running.into()).wrapping_sub(self.started_sum).cast_signed();
-        self.clock + self.virtual_time(run_cycles.max(self.pledged_cycles.cast_signed()).cast_unsigned())
+        let run_cycles = now.wrapping_mul(self.running.into()).wrapping_sub(self.started_sum);
+        self.clock
+            + self.virtual_time(run_cycles.wrapping_sub(self.pledged_cycles).cast_signed().max(0).cast_unsigned())
     }
 }
 
@@ -72,38 +81,49 @@ pub(super) struct Fair {
     /// The waiting queues. A stored key may be out of date, and is checked when it comes first.
     order: MinTree,
     virtual_now: u64,
+    /// A quarter of the clocks' range. When virtual time reaches twice this, every clock that can be is set back by it.
+    span: u64,
     active_weight: u64,
     /// While only one queue waits there is nothing to order, and its key is left as it is.
     waiting: usize,
     cores: u64,
     any_floor: bool,
+    circuit: Option<Circuit>,
 }
 
 impl Fair {
-    pub(super) fn new(shares: &[Share], capacity: Capacity) -> Self {
-        let queue = |share: &Share| Queue {
+    pub(super) fn new(settings: &[Setting], capacity: Capacity, circuit: Option<Circuit>) -> Self {
+        let queue = |setting: &Setting| Queue {
             clock: 0,
             pledged_cycles: 0,
             started_sum: 0,
             cap_for: 0,
-            stride: ((STRIDE_ONE + u64::from(share.weight / 2)) / u64::from(share.weight)) as u32,
-            weight: share.weight,
-            floor: share.cores,
+            stride: setting.stride,
+            weight: setting.weight,
+            floor: setting.cores,
             cap: capacity.cores,
             estimate_cycles: FIRST_ESTIMATE_CYCLES,
             dispatched: 0,
             running: 0,
             waiting: false,
+            is_at_cap: false,
         };
         Self {
-            queues: shares.iter().map(queue).collect(),
-            order: MinTree::new(shares.len()),
+            queues: settings.iter().map(queue).collect(),
+            order: MinTree::new(settings.len()),
             virtual_now: 0,
+            span: 1 << (circuit.map_or(CLOCK_BITS, |circuit| circuit.clock_bits) - 2),
             active_weight: 0,
             waiting: 0,
             cores: capacity.cores.into(),
-            any_floor: shares.iter().any(|share| share.cores > 0),
+            any_floor: settings.iter().any(|setting| setting.cores > 0),
+            circuit,
         }
+    }
+
+    #[inline]
+    fn service(&self, index: usize, now: u64) -> u64 {
+        if self.circuit.is_some() { self.queues[index].clock } else { self.queues[index].service(now) }
     }
 
     /// The cores that an active queue holds beyond its cap; -1 below it.
@@ -123,6 +143,11 @@ impl Fair {
 
     #[inline]
     fn key(&mut self, index: usize, now: u64) -> u64 {
+        let queue = &self.queues[index];
+        let class = if queue.is_under_floor() { 0 } else { ORDINARY };
+        if self.circuit.is_some() {
+            return class | if queue.is_at_cap { AT_CAP } else { 0 } | queue.clock;
+        }
         // The first core beyond the cap costs no more than the cap itself: between queues that hover round their
         // caps, the clocks alone decide.
         let tolerances = match self.excess(index) {
@@ -130,16 +155,26 @@ impl Fair {
             excess => excess.max(1).cast_unsigned(),
         };
         let queue = &self.queues[index];
-        let class = if queue.is_under_floor() { 0 } else { ORDINARY };
         class | (queue.service(now) + tolerances * TOLERANCE_CYCLES * u64::from(queue.stride))
     }
 
-    /// Brings a waiting queue's key up to date, and says whether it was not.
-    #[inline(always)]
-    fn reorder(&mut self, index: usize, now: u64) -> bool {
-        self.waiting > 1 && self.set_key(index, now)
+    #[inline]
+    fn is_behind(&self, index: usize) -> bool {
+        self.queues[index].clock < self.virtual_now
     }
 
+    /// Something has happened to a waiting queue, before which it `was_behind`.
+    #[inline(always)]
+    fn reorder(&mut self, index: usize, was_behind: bool, now: u64) {
+        if self.circuit.is_some() {
+            self.queues[index].is_at_cap = self.excess(index) >= i64::from(was_behind);
+        }
+        if self.waiting > 1 {
+            self.set_key(index, now);
+        }
+    }
+
+    /// Brings a waiting queue's key up to date, and says whether it was not.
     #[inline]
     fn set_key(&mut self, index: usize, now: u64) -> bool {
         let key = self.key(index, now);
@@ -148,30 +183,47 @@ impl Fair {
 
     #[cold]
     fn rewind(&mut self, now: u64) {
-        self.virtual_now -= REWIND;
+        self.virtual_now -= self.span;
         for index in 0..self.queues.len() {
-            self.queues[index].clock = self.queues[index].clock.saturating_sub(REWIND);
+            let clock = &mut self.queues[index].clock;
+            *clock = clock.checked_sub(self.span).unwrap_or(*clock);
             if self.queues[index].waiting {
-                self.reorder(index, now);
+                self.set_key(index, now);
             }
         }
     }
 }
 
 impl CoreScheduler for Fair {
+    fn set(&mut self, index: usize, setting: Setting, now: u64) {
+        let queue = &mut self.queues[index];
+        if queue.is_active() {
+            self.active_weight = self.active_weight - u64::from(queue.weight) + u64::from(setting.weight);
+        }
+        (queue.weight, queue.stride, queue.floor, queue.cap_for) = (setting.weight, setting.stride, setting.cores, 0);
+        self.any_floor |= setting.cores > 0;
+        if queue.waiting {
+            self.set_key(index, now);
+        }
+    }
+
     #[inline]
     fn wake(&mut self, index: usize, _order: u64, now: u64) {
+        let behind = self.virtual_now.saturating_sub(self.service(index, now));
         let queue = &mut self.queues[index];
         if !queue.is_active() {
             self.active_weight += u64::from(queue.weight);
         }
         queue.waiting = true;
-        queue.clock += self.virtual_now.saturating_sub(queue.service(now));
+        queue.clock += behind;
         if let Some(alone) = self.order.min().filter(|_| self.waiting == 1) {
             self.set_key(alone, now);
         }
         self.waiting += 1;
-        self.set_key(index, now);
+        self.reorder(index, behind > 0, now);
+        if self.waiting == 1 {
+            self.set_key(index, now);
+        }
     }
 
     #[inline]
@@ -190,7 +242,7 @@ impl CoreScheduler for Fair {
         // Only a queue with running jobs goes out of date, so this ends within one round per core.
         loop {
             let first = self.order.min()?;
-            if self.waiting == 1 || self.queues[first].running == 0 || !self.reorder(first, now) {
+            if self.waiting == 1 || self.queues[first].running == 0 || !self.set_key(first, now) {
                 return Some(first);
             }
         }
@@ -198,19 +250,21 @@ impl CoreScheduler for Fair {
 
     #[inline]
     fn dispatch(&mut self, index: usize, next: Option<u64>, now: u64) -> Turn {
+        let (service, was_behind) = (self.service(index, now), self.is_behind(index));
         let queue = &mut self.queues[index];
         let turn = Turn::estimated(index, queue.estimate_cycles, queue.is_under_floor());
         if !turn.is_from_floor() {
-            self.virtual_now = self.virtual_now.max(queue.service(now));
+            self.virtual_now = self.virtual_now.max(service);
         }
+        queue.clock = (queue.clock + turn.estimate_cycles() * u64::from(queue.stride)).min(4 * self.span - 1);
         queue.pledged_cycles += turn.estimate_cycles();
         queue.dispatched += 1;
         if next.is_some() {
-            self.reorder(index, now);
+            self.reorder(index, was_behind, now);
         } else {
             self.sleep(index, now);
         }
-        if self.virtual_now >= 2 * REWIND {
+        if self.virtual_now >= 2 * self.span {
             self.rewind(now);
         }
         turn
@@ -218,15 +272,19 @@ impl CoreScheduler for Fair {
 
     #[inline]
     fn start(&mut self, turn: &mut Turn, at: u64) {
-        // This can only raise the key, which `pick` notices.
         turn.started = at;
         let queue = &mut self.queues[turn.queue()];
         queue.running += 1;
         queue.started_sum = queue.started_sum.wrapping_add(at);
+        // This can only raise the key, which `pick` notices; but that does not check a circuit's cap.
+        if self.circuit.is_some() && queue.waiting {
+            self.reorder(turn.queue(), self.is_behind(turn.queue()), at);
+        }
     }
 
     #[inline]
     fn finish(&mut self, turn: Turn, cost_cycles: u64, now: u64) {
+        let was_behind = self.is_behind(turn.queue());
         let queue = &mut self.queues[turn.queue()];
         queue.running -= 1;
         queue.dispatched -= 1;
@@ -234,11 +292,19 @@ impl CoreScheduler for Fair {
         queue.pledged_cycles -= turn.estimate_cycles();
         queue.estimate_cycles = cost_cycles.clamp(1, TOLERANCE_CYCLES) as u32;
         // What a floor gives beyond the weighted share must not pile up as a debt.
-        let ceiling =
-            self.virtual_now + if turn.is_from_floor() { queue.virtual_time(4 * TOLERANCE_CYCLES) } else { REWIND };
-        queue.clock = (queue.clock + queue.virtual_time(cost_cycles)).min(ceiling.max(queue.clock));
+        let lead = if turn.is_from_floor() { 4 * TOLERANCE_CYCLES * u64::from(queue.stride) } else { self.span };
+        let (mut ceiling, mut cost_cycles) = (self.virtual_now + lead, cost_cycles);
+        match self.circuit {
+            None => ceiling += queue.pledged_cycles * u64::from(queue.stride),
+            Some(circuit) => {
+                queue.estimate_cycles = 1 << queue.estimate_cycles.ilog2();
+                cost_cycles = cost_cycles.min(circuit.most_cost_cycles());
+            }
+        }
+        let refunded = |clock: u64| clock.saturating_sub(turn.estimate_cycles() * u64::from(queue.stride));
+        queue.clock = refunded(queue.clock + queue.virtual_time(cost_cycles)).min(ceiling.max(refunded(queue.clock)));
         if queue.waiting {
-            self.reorder(turn.queue(), now);
+            self.reorder(turn.queue(), was_behind, now);
         } else if !queue.is_active() {
             self.active_weight -= u64::from(queue.weight);
         }
@@ -253,6 +319,11 @@ impl CoreScheduler for Fair {
         }
         if self.queues[held_up].is_under_floor() || self.waiting <= usize::from(self.queues[held_up].waiting) {
             return None;
+        }
+        if self.circuit.is_some() {
+            // It has only its one way to choose.
+            let first = self.pick(now).filter(|&first| first != held_up)?;
+            return (self.queues[first].is_under_floor() || beyond_cap && self.excess(first) < 0).then_some(first);
         }
         // A queue of short jobs is often owed just about one tolerance, so keeping this core takes one more.
         let (own_key, is_waiting) = (self.key(held_up, now), self.queues[held_up].waiting);

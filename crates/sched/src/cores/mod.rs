@@ -1,12 +1,16 @@
 //! Core schedulers: which queue's packet goes to the cores next.
 
+mod circuit;
 mod fair;
 pub(crate) mod fifo;
 mod round_robin;
 mod wlbvt;
 
+use alloc::vec::Vec;
+
 use crate::min_tree::INDEX_BITS;
 
+pub use circuit::Circuit;
 pub use fair::TOLERANCE_CYCLES as FAIR_TOLERANCE_CYCLES;
 
 /// How cores are shared.
@@ -33,6 +37,31 @@ pub struct Share {
     pub weight: u32,
     /// All that it gets under `Static`, and a floor under `Fair`.
     pub cores: u32,
+}
+
+/// What a scheduler keeps of a [`Share`]. In gates, these are registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setting {
+    /// In lowest terms. From 1 up.
+    pub weight: u32,
+    /// Virtual time for a cycle: the reciprocal of the weight. From 1 up.
+    pub stride: u32,
+    /// The share's `cores`.
+    pub cores: u32,
+}
+
+impl Setting {
+    /// One for each of `shares`.
+    pub fn all(shares: &[Share], circuit: Option<Circuit>) -> Vec<Self> {
+        assert!(shares.iter().all(|share| (1..=crate::MAX_WEIGHT).contains(&share.weight)));
+        let weights = shares.iter().map(|share| share.weight);
+        let lightest = u64::from(weights.clone().min().unwrap_or(1));
+        let one = circuit.map_or(fair::STRIDE_ONE, |circuit| ((1 << circuit.stride_bits) - 1) * lightest);
+        let stride = |weight: u32| ((one + u64::from(weight / 2)) / u64::from(weight)).max(1) as u32;
+        let setting =
+            |(share, weight): (&Share, u32)| Self { weight, stride: stride(share.weight), cores: share.cores };
+        shares.iter().zip(crate::lowest_terms(weights)).map(setting).collect()
+    }
 }
 
 /// What there is to share.
@@ -67,13 +96,15 @@ impl Turn {
         }
     }
 
+    /// What `fair` charged at its dispatch.
     #[inline]
-    fn estimate_cycles(&self) -> u64 {
+    pub fn estimate_cycles(&self) -> u64 {
         self.facts >> INDEX_BITS & u64::from(u32::MAX)
     }
 
+    /// Whether `fair` dispatched it for its queue's floor.
     #[inline]
-    fn is_from_floor(&self) -> bool {
+    pub fn is_from_floor(&self) -> bool {
         self.facts >> (INDEX_BITS + u32::BITS) != 0
     }
 
@@ -86,6 +117,9 @@ impl Turn {
 
 /// A job is dispatched, then starts on a core, then finishes. Times are cycles.
 pub trait CoreScheduler {
+    /// `queue` is promised something else from now on.
+    fn set(&mut self, _queue: usize, _setting: Setting, _now: u64) {}
+
     /// An empty `queue` gained a job. `order` counts arrivals over all queues.
     fn wake(&mut self, queue: usize, order: u64, now: u64);
 
@@ -124,19 +158,13 @@ enum Kind {
 
 impl Scheduler {
     /// A scheduler with one queue for each of `shares`, all empty.
-    pub fn new(policy: ComputePolicy, shares: &[Share], capacity: Capacity) -> Self {
-        use round_robin::RoundRobin;
-        assert!(shares.iter().all(|share| (1..=crate::MAX_WEIGHT).contains(&share.weight)));
+    pub fn new(policy: ComputePolicy, shares: &[Share], capacity: Capacity, circuit: Option<Circuit>) -> Self {
+        let settings = &Setting::all(shares, circuit);
         Self(match policy {
-            ComputePolicy::Fair => Kind::Fair(fair::Fair::new(shares, capacity)),
-            ComputePolicy::Fifo => Kind::Fifo(fifo::Fifo::new(shares.len())),
-            ComputePolicy::Rr => Kind::RoundRobin(RoundRobin::new(shares.iter().map(|_| (1, u32::MAX)))),
-            ComputePolicy::Wrr => {
-                let turns = crate::lowest_terms(shares.iter().map(|share| share.weight));
-                Kind::RoundRobin(RoundRobin::new(turns.map(|jobs| (jobs, u32::MAX))))
-            }
-            ComputePolicy::Static => Kind::RoundRobin(RoundRobin::new(shares.iter().map(|share| (1, share.cores)))),
-            ComputePolicy::Wlbvt => Kind::Wlbvt(wlbvt::Wlbvt::new(shares, capacity)),
+            ComputePolicy::Fair => Kind::Fair(fair::Fair::new(settings, capacity, circuit)),
+            ComputePolicy::Fifo => Kind::Fifo(fifo::Fifo::new(settings.len())),
+            ComputePolicy::Wlbvt => Kind::Wlbvt(wlbvt::Wlbvt::new(settings, capacity, circuit)),
+            _ => Kind::RoundRobin(round_robin::RoundRobin::new(policy, settings)),
         })
     }
 }
@@ -157,6 +185,7 @@ macro_rules! forward {
 
 impl CoreScheduler for Scheduler {
     forward! {
+        fn set(queue: usize, setting: Setting, now: u64);
         fn wake(queue: usize, order: u64, now: u64);
         fn sleep(queue: usize, now: u64);
         fn pick(now: u64) -> Option<usize>;

@@ -2,9 +2,10 @@
 
 use alloc::vec::Vec;
 
-use super::{CoreScheduler, Turn};
+use super::{ComputePolicy, CoreScheduler, Setting, Turn};
 use crate::bitmap::Bitmap;
 
+#[derive(Default)]
 struct Queue {
     jobs_per_turn: u32,
     held_limit: u32,
@@ -13,6 +14,7 @@ struct Queue {
 }
 
 pub(super) struct RoundRobin {
+    policy: ComputePolicy,
     queues: Vec<Queue>,
     eligible: Bitmap,
     /// Whose turn it is, and how much of it has been used.
@@ -21,12 +23,11 @@ pub(super) struct RoundRobin {
 }
 
 impl RoundRobin {
-    /// Takes each queue's jobs per turn and limit on jobs held.
-    pub(super) fn new(queues: impl Iterator<Item = (u32, u32)>) -> Self {
-        let queues: Vec<_> = queues
-            .map(|(jobs_per_turn, held_limit)| Queue { jobs_per_turn, held_limit, held: 0, waiting: false })
-            .collect();
-        Self { eligible: Bitmap::new(queues.len()), queues, cursor: 0, served: 0 }
+    pub(super) fn new(policy: ComputePolicy, settings: &[Setting]) -> Self {
+        let queues = settings.iter().map(|_| Queue::default()).collect();
+        let mut scheduler = Self { policy, queues, eligible: Bitmap::new(settings.len()), cursor: 0, served: 0 };
+        settings.iter().enumerate().for_each(|(queue, &setting)| scheduler.set(queue, setting, 0));
+        scheduler
     }
 
     #[inline]
@@ -38,6 +39,12 @@ impl RoundRobin {
 }
 
 impl CoreScheduler for RoundRobin {
+    fn set(&mut self, queue: usize, setting: Setting, _now: u64) {
+        let jobs_per_turn = if self.policy == ComputePolicy::Wrr { setting.weight } else { 1 };
+        let held_limit = if self.policy == ComputePolicy::Static { setting.cores } else { u32::MAX };
+        self.update(queue, |queue| (queue.jobs_per_turn, queue.held_limit) = (jobs_per_turn, held_limit));
+    }
+
     #[inline]
     fn wake(&mut self, queue: usize, _order: u64, _now: u64) {
         self.update(queue, |queue| queue.waiting = true);
@@ -57,7 +64,7 @@ impl CoreScheduler for RoundRobin {
     fn dispatch(&mut self, queue: usize, next: Option<u64>, _now: u64) -> Turn {
         self.served = if queue == self.cursor { self.served + 1 } else { 1 };
         self.cursor = queue;
-        if self.served == self.queues[queue].jobs_per_turn {
+        if self.served >= self.queues[queue].jobs_per_turn {
             (self.cursor, self.served) = (queue + 1, 0);
         }
         self.update(queue, |queue| {

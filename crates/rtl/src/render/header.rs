@@ -1,0 +1,26 @@
+//! The C header.
+
+use super::ORIGIN;
+use crate::map::BLOCKS;
+
+pub(super) fn text() -> String {
+    let mut text = format!(
+        "/* The registers of fairlane_top, as byte addresses of 32-bit words. docs/registers.md explains them.\n * \
+         {ORIGIN} */\n#ifndef FAIRLANE_REGISTERS_H\n#define FAIRLANE_REGISTERS_H\n"
+    );
+    for block in BLOCKS {
+        for register in block.registers {
+            let (name, address) = (block.full_name(register).to_uppercase(), block.address(0, register));
+            text += &format!("\n/* {}. */\n#define FAIRLANE_REG_{name}", register.meaning);
+            text += &match block.most {
+                1 => format!(" {address:#07x}u\n"),
+                _ => format!("(index) ({address:#07x}u + {:#x}u * (index))\n", block.stride),
+            };
+            text += &format!("#define FAIRLANE_REG_{name}_BITS {}\n", register.bits);
+            for (bit, flag) in register.flags.iter().enumerate() {
+                text += &format!("#define FAIRLANE_REG_{name}_{} (1u << {bit})\n", flag.to_uppercase());
+            }
+        }
+    }
+    text + "\n#endif\n"
+}
