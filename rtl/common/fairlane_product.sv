@@ -1,4 +1,4 @@
-// Multiplies, with a term for each bit of the narrow factor, which has two or more. Combinational.
+// Multiplies and adds, with a term for each bit of the narrow factor. The addend may come later than they. Combinational.
 module fairlane_product #(
     parameter  int unsigned WideBits   = 16,
     parameter  int unsigned NarrowBits = 8,
@@ -6,6 +6,7 @@ module fairlane_product #(
 ) (
     input  logic [  WideBits-1:0] wide_i,
     input  logic [NarrowBits-1:0] narrow_i,
+    input  logic [  WideBits-1:0] addend_i,
     output logic [      Bits-1:0] product_o
 );
 
@@ -15,6 +16,10 @@ module fairlane_product #(
     assign terms[power*Bits+:Bits] = narrow_i[power] ? Bits'(wide_i) << power : '0;
   end
 
-  fairlane_sum #(.Terms(NarrowBits), .Bits(Bits)) u_sum (.terms_i(terms), .carry_i(1'b0), .sum_o(product_o));
+  fairlane_sum #(.Terms(NarrowBits + 1), .Bits(Bits)) u_sum (
+      .terms_i({Bits'(addend_i), terms}),
+      .carry_i(1'b0),
+      .sum_o  (product_o)
+  );
 
 endmodule

@@ -102,6 +102,7 @@ module fairlane_fair #(
   fairlane_product #(.WideBits(CostBits), .NarrowBits(StrideBits)) u_charge (
       .wide_i   (event_cost_i),
       .narrow_i (event_stride),
+      .addend_i (CostBits'(0)),
       .product_o(charge_d)
   );
 
@@ -119,7 +120,7 @@ module fairlane_fair #(
 
   // The step: the queue's counts, and its standing against its floor and its cap.
 
-  logic is_set, is_start, is_dispatch, is_finish, is_under_floor, has_cap, has_more, was_active, is_active;
+  logic is_set, is_start, is_dispatch, is_finish, is_under_floor, is_behind, is_at_cap, was_active, is_active;
   logic [WeightBits-1:0] weight, weight_d;
   logic [CountBits-1:0] floor, floor_d, dispatched, dispatched_d, running, running_d;
   logic [EstimateBits-1:0] estimate;
@@ -174,14 +175,8 @@ module fairlane_fair #(
       .capacity_i  (cores_i),
       .weight_i    (weight),
       .total_i     (active_weight_q),
-      .is_reached_o(has_cap)
-  );
-  fairlane_quota #(.CountBits(CountBits), .WeightBits(WeightBits), .TotalBits(TotalBits)) u_beyond (
-      .held_i      (running_d - 1'b1),
-      .capacity_i  (cores_i),
-      .weight_i    (weight),
-      .total_i     (active_weight_q),
-      .is_reached_o(has_more)
+      .spare_i     (is_behind),
+      .is_reached_o(is_at_cap)
   );
 
   always_ff @(posedge clk_i) begin
@@ -198,7 +193,7 @@ module fairlane_fair #(
   logic [StrideBits-1:0] stride;
   logic [ClockBits-1:0] now_q, now_d, clock, clock_d, lead, ceiling;
   logic [WideBits-1:0] pledge, pledged, charged;
-  logic is_behind, was_above, ends_above, rewinds, is_at_cap;
+  logic was_above, ends_above, rewinds;
 
   fairlane_select #(.Words(Queues), .Bits(ClockBits)) u_clock (.words_i(clocks), .index_i(step_queue), .word_o(clock));
   fairlane_select #(.Words(Queues), .Bits(StrideBits)) u_stride (.words_i(strides), .index_i(step_queue), .word_o(stride));
@@ -257,7 +252,6 @@ module fairlane_fair #(
     endcase
   end
 
-  assign is_at_cap = has_cap && (has_more || !is_behind);
   assign rewinds = step_valid && is_dispatch && (now_q[ClockBits-1] || clock[ClockBits-1] && !is_under_floor);
 
   always_ff @(posedge clk_i) begin

@@ -1,4 +1,6 @@
-// Whether a queue holds its weight's part of a capacity, rounded up: held >= ceil(capacity * weight / total).
+// Whether a queue holds its weight's part of a capacity, rounded up, and any spare one:
+// held >= ceil(capacity * weight / total) + spare.
+//
 // Both sides are multiplied by `total`, so there is no division. Combinational.
 module fairlane_quota #(
     parameter int unsigned CountBits  = 7,
@@ -9,6 +11,7 @@ module fairlane_quota #(
     input  logic [ CountBits-1:0] capacity_i,
     input  logic [WeightBits-1:0] weight_i,
     input  logic [ TotalBits-1:0] total_i,
+    input  logic                  spare_i,
     output logic                  is_reached_o
 );
 
@@ -20,11 +23,13 @@ module fairlane_quota #(
   fairlane_product #(.WideBits(TotalBits), .NarrowBits(CountBits)) u_used (
       .wide_i   (total_i),
       .narrow_i (held_i),
+      .addend_i (TotalBits'(0)),
       .product_o(used)
   );
   fairlane_product #(.WideBits(TotalBits), .NarrowBits(CountBits)) u_allowed (
       .wide_i   (TotalBits'(weight_i)),
       .narrow_i (capacity_i),
+      .addend_i (spare_i ? total_i : TotalBits'(0)),
       .product_o(allowed)
   );
   fairlane_less #(.Bits(Bits)) u_less (.one_i(used), .other_i(allowed), .is_less_o(is_below));

@@ -103,6 +103,7 @@ module fairlane_wlbvt #(
       .capacity_i  (is_wake ? slots_i - held : slots_i),
       .weight_i    (weight),
       .total_i     (waiting_weight_q),
+      .spare_i     (1'b0),
       .is_reached_o(is_at_limit)
   );
 
