@@ -4,8 +4,9 @@
 // and is told to by `kill_o` at its tenant's cycle limit. Beside that way, lane n of the egress arbiter is queue n's, and
 // each limiter holds one tenant to its `max` at one accelerator. The blocks explain their own ports.
 module fairlane_top #(
+    // 0 is rr, 1 wrr, 2 wlbvt and 3 fair.
     parameter  int unsigned Policy         = fairlane_pkg::Fair,
-    // From 2 up.
+    // From 2 queues, and 1 of the others, up to what the map has room for.
     parameter  int unsigned Queues         = 8,
     parameter  int unsigned Rules          = 8,
     parameter  int unsigned Limiters       = 8,
@@ -14,6 +15,7 @@ module fairlane_top #(
     // Of each queue: a power of two, from 2 to 32,768.
     parameter  int unsigned Depth          = 16,
     parameter  int unsigned DescriptorBits = 32,
+    // A power of two, from 2 to 32,768.
     parameter  int unsigned BeatBytes      = 64,
     localparam int unsigned QueueBits      = $clog2(Queues),
     localparam int unsigned CoreBits       = Cores > 1 ? $clog2(Cores) : 1,
@@ -66,7 +68,8 @@ module fairlane_top #(
     output logic [     QueueBits-1:0] drop_queue_o,
     output logic [DescriptorBits-1:0] drop_descriptor_o,
 
-    // The core is idle, so `job_ready_i` must not wait for any `done`.
+    // The core is idle, so `job_ready_i` must not wait for any `done`. While a job is not taken, packets for empty
+    // queues wait, and so do writes of a weight, a stride or a floor.
     output logic                      job_valid_o,
     input  logic                      job_ready_i,
     output logic [      CoreBits-1:0] job_core_o,
@@ -106,12 +109,19 @@ module fairlane_top #(
   localparam int unsigned CountBits = fairlane_map_pkg::CoresBits;
   localparam int unsigned WeightBits = fairlane_map_pkg::QueueWeightBits;
   localparam int unsigned StrideBits = fairlane_map_pkg::QueueStrideBits;
-  localparam int unsigned LimitBits = fairlane_map_pkg::QueueLimitBits;
+  localparam int unsigned LimitBits = fairlane_map_pkg::QueueMostDescriptorsBits;
   localparam int unsigned CostBits = fairlane_map_pkg::QueueCycleLimitBits;
   localparam int unsigned QuantumBits = fairlane_map_pkg::QueueQuantumBits;
   localparam int unsigned PeriodBits = fairlane_map_pkg::LimiterPeriodBits;
   localparam int unsigned BurstBits = fairlane_map_pkg::LimiterBurstBits;
   localparam int unsigned RuleQueueBits = fairlane_map_pkg::RuleQueueBits;
+
+  if (Cores < 1 || Cores >= 1 << CountBits) begin : g_bad_cores
+    $error("Cores must be from 1 to 127");
+  end
+  if (Depth > 32768 || BeatBytes > 32768) begin : g_bad_size
+    $error("Depth and BeatBytes must be 32768 at most");
+  end
 
   // The registers.
 
@@ -120,7 +130,7 @@ module fairlane_top #(
   logic [Queues*WeightBits-1:0] queue_weight;
   logic [Queues*StrideBits-1:0] queue_stride;
   logic [Queues*CountBits-1:0] queue_floor;
-  logic [Queues*LimitBits-1:0] queue_limit;
+  logic [Queues*LimitBits-1:0] queue_most_descriptors;
   logic [Queues*CostBits-1:0] queue_cycle_limit;
   logic [Queues*QuantumBits-1:0] queue_quantum;
   logic [Queues*LengthBits-1:0] queue_fragment;
@@ -160,7 +170,7 @@ module fairlane_top #(
       .queue_weight_o             (queue_weight),
       .queue_stride_o             (queue_stride),
       .queue_floor_o              (queue_floor),
-      .queue_limit_o              (queue_limit),
+      .queue_most_descriptors_o   (queue_most_descriptors),
       .queue_cycle_limit_o        (queue_cycle_limit),
       .queue_quantum_o            (queue_quantum),
       .queue_fragment_o           (queue_fragment),
@@ -232,7 +242,11 @@ module fairlane_top #(
   assign push_valid = match_valid && match_found;
   assign unmatched_valid_o = match_valid && !match_found;
 
-  fairlane_select #(.Words(Queues), .Bits(LimitBits)) u_limit (.words_i(queue_limit), .index_i(push_queue), .word_o(limit));
+  fairlane_select #(.Words(Queues), .Bits(LimitBits)) u_limit (
+      .words_i(queue_most_descriptors),
+      .index_i(push_queue),
+      .word_o (limit)
+  );
   fairlane_queues #(.Queues(Queues), .Depth(Depth), .DescriptorBits(DescriptorBits)) u_queues (
       .*,
       .push_valid_i     (push_valid),

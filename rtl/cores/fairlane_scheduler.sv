@@ -85,6 +85,12 @@ module fairlane_scheduler #(
         .WeightBits(WeightBits)
     ) u_round_robin (.*);
     assign grant_turn_o = '0;
+  end else begin : g_bad_policy
+    $error("Policy must be 0 for rr, 1 for wrr, 2 for wlbvt or 3 for fair");
+  end
+
+  if (Queues < 2) begin : g_bad_queues
+    $error("Queues must be 2 or more");
   end
 
 endmodule

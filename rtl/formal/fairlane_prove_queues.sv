@@ -60,6 +60,8 @@ module fairlane_prove_queues #(
       assert (job_valid_o == has_job_q && (!has_job_q || {job_queue_o, job_descriptor_o} == job_q));
       // Neither is written over before it was taken.
       assert (!(drops && has_drop_q && !drop_ready_i) && !(pops && has_job_q && !job_ready_i));
+      // Nothing waits but for a neighbour.
+      assert ((push_ready_o || !wake_ready_i || !drop_ready_i) && (pop_ready_o || !job_ready_i));
       // The scheduler hears of exactly the changes between empty and not.
       assert ((wake_valid_o && wake_ready_i) == |(stored & are_empty));
       assert (!pops || pop_last_o == end_empty[pop_queue_i]);

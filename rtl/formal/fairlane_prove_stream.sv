@@ -1,8 +1,10 @@
 // The stream arbiter, under any transfers and stalls. Its output is a stable AXI4-Stream that has each lane's beats, once
-// each; a transfer's end is a piece's; and while a lane has a transfer, others get at most `MostPassed` pieces.
+// each; a transfer's end is a piece's; and while a lane has a transfer, others get at most `MostPassed` pieces, and the
+// bus is without a piece for `MostIdle` cycles at most.
 module fairlane_prove_stream #(
     parameter  int unsigned Lanes      = 2,
     parameter  int unsigned MostPassed = 3,
+    parameter  int unsigned MostIdle   = 4,
     localparam int unsigned LaneBits   = $clog2(Lanes)
 ) (
     input logic                clk_i,
@@ -37,6 +39,10 @@ module fairlane_prove_stream #(
       .ready_i(m_tready_i),
       .data_i ({m_tid_o, m_tdata_o[0], m_tlast_o, m_tuser_o})
   );
+
+  logic [3:0] idle_q;
+  always_ff @(posedge clk_i) idle_q <= rst_ni && |length_valid_i && m_tready_i && s_tready_o == '0 ? idle_q + 1'b1 : '0;
+  always_comb if (rst_ni) assert (32'(idle_q) <= MostIdle);
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
     logic [2:0] length_q, left_q;

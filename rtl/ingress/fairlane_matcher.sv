@@ -50,6 +50,10 @@ module fairlane_matcher #(
 
   localparam int unsigned RuleBits = Rules > 1 ? $clog2(Rules) : 1;
 
+  if (Rules < 1 || Queues < 2) begin : g_bad_size
+    $error("Rules must be 1 or more, and Queues 2 or more");
+  end
+
   function automatic logic is_in_network(input logic [127:0] address, network, input logic [7:0] prefix);
     is_in_network = ((address ^ network) & ~({128{1'b1}} >> prefix)) == '0;
   endfunction
@@ -87,6 +91,8 @@ module fairlane_matcher #(
   assign packet_ready_o = !has_packet_q || moves;
 
   always_ff @(posedge clk_i) begin
+    // A rule that is disabled under a stalled packet may be about to name another queue.
+    hits_q <= hits_q & rule_enabled_i;
     if (packet_ready_o) {has_packet_q, hits_q, payload_q} <= {packet_valid_i, hits_d, packet_payload_i};
     if (moves) begin
       {match_valid_o, match_queue_o, match_payload_o} <= {has_packet_q, queue[QueueBits-1:0], payload_q};

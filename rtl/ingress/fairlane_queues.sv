@@ -4,7 +4,7 @@
 // waits until the scheduler has taken its wake. A pop is a scheduler's grant, and its job comes out in the next cycle.
 module fairlane_queues #(
     parameter  int unsigned Queues         = 8,
-    // A power of two.
+    // A power of two, from 2 up.
     parameter  int unsigned Depth          = 4,
     parameter  int unsigned DescriptorBits = 32,
     localparam int unsigned QueueBits      = $clog2(Queues),
@@ -41,6 +41,13 @@ module fairlane_queues #(
 );
 
   localparam int unsigned PlaceBits = LengthBits - 1;
+
+  if (Depth < 2 || Depth != 1 << PlaceBits) begin : g_bad_depth
+    $error("Depth must be a power of two, from 2 up");
+  end
+  if (Queues < 2) begin : g_bad_queues
+    $error("Queues must be 2 or more");
+  end
 
   logic [DescriptorBits-1:0] descriptors_q[Queues*Depth];
   // Heads and tails count modulo twice the depth, which tells a full queue from an empty one.

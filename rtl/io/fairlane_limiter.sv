@@ -43,7 +43,7 @@ module fairlane_limiter #(
   logic [LaneBits-1:0] priced_lane_q, paying_lane_q;
   logic [PeriodBits-1:0] period, period_q;
   logic [BytesBits-1:0] count_q;
-  logic [StepBits-1:0] step_q;
+  logic [StepBits-1:0] step_d, step_q;
   logic counts_requests;
 
   fairlane_select #(.Words(Lanes), .Bits(1)) u_open (.words_i(open_o), .index_i(work_lane_i), .word_o(work_ready_o));
@@ -53,13 +53,19 @@ module fairlane_limiter #(
       .index_i(work_lane_i),
       .word_o (counts_requests)
   );
+  fairlane_product #(.WideBits(PeriodBits), .NarrowBits(BytesBits)) u_step (
+      .wide_i   (period_q),
+      .narrow_i (count_q),
+      .addend_i (PeriodBits'(0)),
+      .product_o(step_d)
+  );
 
   always_ff @(posedge clk_i) begin
     is_paying_q <= rst_ni ? {is_paying_q[0], work_valid_i && work_ready_o} : '0;
     {priced_lane_q, period_q} <= {work_lane_i, period};
     count_q <= counts_requests ? BytesBits'(work_is_last_i) : work_bytes_i;
     paying_lane_q <= priced_lane_q;
-    step_q <= StepBits'(period_q) * StepBits'(count_q);
+    step_q <= step_d;
   end
 
   // Paying. Before that, the clock is brought up to the earliest that it may be.

@@ -2,8 +2,12 @@
 // of one. So a small transfer waits for one piece of each other lane, however long their transfers are.
 //
 // A lane announces each transfer's length first, which lets the next piece be chosen while the last one moves: pieces of
-// two beats or more follow each other without a gap. All beats of a transfer but its last are full, and once a piece has
-// begun the bus waits for its beats. A piece is charged one beat at least.
+// two beats or more follow each other without a gap. All beats of a transfer but its last are full. A piece is charged one
+// beat at least. What feeds the lanes is trusted, as a DMA engine is, to keep two rules:
+//
+// - Announce only what is buffered. Once a piece has begun, the bus waits for its beats.
+// - Queue lengths ahead of their data. A lane without a length in the cycle after its last was taken counts as empty, and
+//   loses the rest of its turn.
 module fairlane_stream_arbiter #(
     parameter  int unsigned Lanes        = 8,
     // A power of two, from 2 up.
@@ -16,7 +20,8 @@ module fairlane_stream_arbiter #(
     input logic clk_i,
     input logic rst_ni,
 
-    // For each lane. A fragment is in bytes, rounded down to whole beats; with none, transfers stay whole.
+    // For each lane. A quantum is in bytes, with `FractionBits` of fraction. A fragment is in bytes, rounded down to whole
+    // beats; with 0, transfers stay whole. Either counts as one beat at least.
     input logic [Lanes*QuantumBits-1:0] quanta_i,
     input logic [ Lanes*LengthBits-1:0] fragments_i,
 
@@ -49,6 +54,13 @@ module fairlane_stream_arbiter #(
   localparam int unsigned ByteBits = $clog2(BeatBytes);
   localparam int unsigned BeatsBits = LengthBits - ByteBits;
 
+  if (BeatBytes < 2 || BeatBytes != 1 << ByteBits) begin : g_bad_beat
+    $error("BeatBytes must be a power of two, from 2 up");
+  end
+  if (Lanes < 2) begin : g_bad_lanes
+    $error("Lanes must be 2 or more");
+  end
+
   // The round: lanes with a length join it in turn, and one that has none after its last piece leaves.
 
   logic [Lanes-1:0] in_round_q;
@@ -67,18 +79,21 @@ module fairlane_stream_arbiter #(
 
   // The next piece of the lane whose turn it is.
 
-  logic [QuantumBits-1:0] quantum;
+  logic [QuantumBits-1:0] stated_quantum, quantum;
   logic [BeatsBits-1:0] fragment, chosen;
   logic [Lanes*BeatsBits-1:0] unused_chosen;
-  logic [LengthBits-1:0] length, left, bytes;
-  logic [ByteBits-1:0] unused_odd_bytes;
+  logic [LengthBits-1:0] stated_fragment, length, left, bytes;
   logic is_last;
 
-  fairlane_select #(.Words(Lanes), .Bits(QuantumBits)) u_quantum (.words_i(quanta_i), .index_i(lane), .word_o(quantum));
+  fairlane_select #(.Words(Lanes), .Bits(QuantumBits)) u_quantum (
+      .words_i(quanta_i),
+      .index_i(lane),
+      .word_o (stated_quantum)
+  );
   fairlane_select #(.Words(Lanes), .Bits(LengthBits)) u_fragment (
       .words_i(fragments_i),
       .index_i(lane),
-      .word_o ({fragment, unused_odd_bytes})
+      .word_o (stated_fragment)
   );
   fairlane_select #(.Words(Lanes), .Bits(LengthBits)) u_length (.words_i(length_i), .index_i(lane), .word_o(length));
   // The beats of its present transfer that are in earlier pieces.
@@ -92,6 +107,9 @@ module fairlane_stream_arbiter #(
       .words_o(unused_chosen)
   );
 
+  assign quantum = stated_quantum >> FractionBits + ByteBits == '0 ? QuantumBits'(BeatBytes) << FractionBits : stated_quantum;
+  assign fragment = stated_fragment[ByteBits+:BeatsBits]
+      | BeatsBits'(stated_fragment[ByteBits+:BeatsBits] == '0 && stated_fragment != '0);
   assign left = {length[LengthBits-1:ByteBits] - chosen, length[ByteBits-1:0]};
   assign is_last = fragment == '0 || left <= {fragment, ByteBits'(0)};
   assign bytes = is_last ? left : {fragment, ByteBits'(0)};

@@ -5,7 +5,7 @@ package fairlane_map_pkg;
   localparam int unsigned CoresBits = 7;
   localparam int unsigned QueueWeightBits = 16;
   localparam int unsigned QueueStrideBits = 16;
-  localparam int unsigned QueueLimitBits = 16;
+  localparam int unsigned QueueMostDescriptorsBits = 16;
   localparam int unsigned QueueCycleLimitBits = 24;
   localparam int unsigned QueueQuantumBits = 32;
   localparam int unsigned QueueFragmentBits = 21;

@@ -2,7 +2,7 @@
 module fairlane_readable #(
     parameter int unsigned AddressBits = 20,
     parameter int unsigned Address     = 0,
-    parameter int unsigned Stride      = 256,
+    parameter int unsigned Spacing     = 256,
     parameter int unsigned Count       = 1,
     parameter int unsigned Bits        = 32
 ) (
@@ -20,7 +20,7 @@ module fairlane_readable #(
   logic [Bits-1:0] value;
   logic [31:0] data;
 
-  fairlane_window #(.AddressBits(AddressBits), .Address(Address), .Stride(Stride), .Count(Count), .Bits(Bits)) u_window (
+  fairlane_window #(.AddressBits(AddressBits), .Address(Address), .Spacing(Spacing), .Count(Count), .Bits(Bits)) u_window (
       .address_i(read_address_i),
       .hits_o   (hits),
       .index_o  (index),

@@ -1,9 +1,9 @@
-// Finds an address in one register of the map: `Count` copies, `Stride` bytes apart, of as many words as `Bits` take.
-// `Stride` is a power of two. Combinational.
+// Finds an address in one register of the map: `Count` copies, `Spacing` bytes apart, of as many words as `Bits` take.
+// `Spacing` is a power of two. Combinational.
 module fairlane_window #(
     parameter  int unsigned AddressBits = 20,
     parameter  int unsigned Address     = 0,
-    parameter  int unsigned Stride      = 256,
+    parameter  int unsigned Spacing     = 256,
     parameter  int unsigned Count       = 1,
     parameter  int unsigned Bits        = 32,
     localparam int unsigned Words       = (Bits + 31) / 32,
@@ -16,13 +16,13 @@ module fairlane_window #(
     output logic [   WordBits-1:0] word_o
 );
 
-  localparam int unsigned StrideBits = $clog2(Stride);
+  localparam int unsigned SpacingBits = $clog2(Spacing);
 
   logic [AddressBits-1:0] offset;
 
   assign offset = address_i - AddressBits'(Address);
-  assign hits_o = offset >> StrideBits < AddressBits'(Count) && offset[StrideBits-1:0] < StrideBits'(4 * Words)
+  assign hits_o = offset >> SpacingBits < AddressBits'(Count) && offset[SpacingBits-1:0] < SpacingBits'(4 * Words)
       && offset[1:0] == '0;
-  assign {index_o, word_o} = {offset[StrideBits+:IndexBits], offset[2+:WordBits]};
+  assign {index_o, word_o} = {offset[SpacingBits+:IndexBits], offset[2+:WordBits]};
 
 endmodule

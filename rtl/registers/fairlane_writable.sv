@@ -2,7 +2,7 @@
 module fairlane_writable #(
     parameter int unsigned            AddressBits = 20,
     parameter int unsigned            Address     = 0,
-    parameter int unsigned            Stride      = 256,
+    parameter int unsigned            Spacing     = 256,
     parameter int unsigned            Count       = 1,
     parameter int unsigned            Bits        = 32,
     parameter logic        [Bits-1:0] Reset       = 0
@@ -27,7 +27,7 @@ module fairlane_writable #(
 
   assign unused_data = ^write_data_i;
 
-  fairlane_window #(.AddressBits(AddressBits), .Address(Address), .Stride(Stride), .Count(Count), .Bits(Bits)) u_window (
+  fairlane_window #(.AddressBits(AddressBits), .Address(Address), .Spacing(Spacing), .Count(Count), .Bits(Bits)) u_window (
       .address_i(write_address_i),
       .hits_o,
       .index_o  (index),

@@ -13,6 +13,8 @@ from pathlib import Path
 from yosys import POLICIES, Failure, sources, yosys
 
 MOST_LEVELS = 40
+# For twice the queues. An index gains a bit.
+MOST_GROWTH = 2.2
 PAPERS_RATIO = 7
 TRANSISTORS_OF_A_NAND = 4
 
@@ -107,6 +109,8 @@ def misses(costs: Mapping[tuple[str, int], Cost]) -> Iterable[str]:
     for (name, size), cost in costs.items():
         if name in POLICIES and cost.levels > MOST_LEVELS:
             yield f"{name} at {size} queues has {cost.levels} levels, more than {MOST_LEVELS}"
+        if (half := costs.get((name, size // 2))) and size % 2 == 0 and cost.gates > MOST_GROWTH * half.gates:
+            yield f"{name} grows faster than its queues, from {size // 2} to {size}"
     if {("fair", 128), ("wlbvt", 128)} <= costs.keys() and costs["fair", 128].gates > costs["wlbvt", 128].gates:
         yield "fair at 128 queues has more gates than wlbvt"
 

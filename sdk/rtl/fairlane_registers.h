@@ -3,9 +3,16 @@
 #ifndef FAIRLANE_REGISTERS_H
 #define FAIRLANE_REGISTERS_H
 
-/* Of this map. */
+/* What FAIRLANE_REG_BUILT_POLICY reads as. */
+#define FAIRLANE_POLICY_RR 0u
+#define FAIRLANE_POLICY_WRR 1u
+#define FAIRLANE_POLICY_WLBVT 2u
+#define FAIRLANE_POLICY_FAIR 3u
+
+/* The version of this map. */
 #define FAIRLANE_REG_VERSION 0x00000u
 #define FAIRLANE_REG_VERSION_BITS 32
+#define FAIRLANE_REG_VERSION_VALUE 1u
 
 /* 0 is rr, 1 wrr, 2 wlbvt and 3 fair. */
 #define FAIRLANE_REG_BUILT_POLICY 0x00004u
@@ -35,7 +42,7 @@
 #define FAIRLANE_REG_BUILT_BEAT_BYTES 0x0001cu
 #define FAIRLANE_REG_BUILT_BEAT_BYTES_BITS 16
 
-/* How many cores get jobs, up to Cores. */
+/* How many cores get jobs, up to Cores. Write it last: until then, none runs. */
 #define FAIRLANE_REG_CORES 0x00020u
 #define FAIRLANE_REG_CORES_BITS 7
 
@@ -47,11 +54,11 @@
 #define FAIRLANE_REG_UNMATCHED 0x00040u
 #define FAIRLANE_REG_UNMATCHED_BITS 48
 
-/* Of cores. 0 counts as 1. */
+/* Of cores. 0 counts as 1. Under fair, write its stride too, or all if the lightest weight changes. */
 #define FAIRLANE_REG_QUEUE_WEIGHT(index) (0x20000u + 0x80u * (index))
 #define FAIRLANE_REG_QUEUE_WEIGHT_BITS 16
 
-/* For fair: 65535 times the lightest weight, over this one. 0 counts as 1. */
+/* For fair, its reciprocal weight: 65535 times the lightest, over its own. 0 counts as 1. */
 #define FAIRLANE_REG_QUEUE_STRIDE(index) (0x20004u + 0x80u * (index))
 #define FAIRLANE_REG_QUEUE_STRIDE_BITS 16
 
@@ -59,19 +66,19 @@
 #define FAIRLANE_REG_QUEUE_FLOOR(index) (0x20008u + 0x80u * (index))
 #define FAIRLANE_REG_QUEUE_FLOOR_BITS 7
 
-/* The most descriptors that wait, from 1 to Depth. More are dropped. */
-#define FAIRLANE_REG_QUEUE_LIMIT(index) (0x2000cu + 0x80u * (index))
-#define FAIRLANE_REG_QUEUE_LIMIT_BITS 16
+/* That may wait. More are dropped. It counts as 1 at least, and Depth at most. */
+#define FAIRLANE_REG_QUEUE_MOST_DESCRIPTORS(index) (0x2000cu + 0x80u * (index))
+#define FAIRLANE_REG_QUEUE_MOST_DESCRIPTORS_BITS 16
 
 /* A job is killed after so many cycles. 0 counts as 1. */
 #define FAIRLANE_REG_QUEUE_CYCLE_LIMIT(index) (0x20010u + 0x80u * (index))
 #define FAIRLANE_REG_QUEUE_CYCLE_LIMIT_BITS 24
 
-/* Its egress in each round, in 256ths of a byte. Keep it at a fragment or more, and never 0. */
+/* Its egress in each round, in 256ths of a byte. Keep it at a fragment or more. It counts as a beat at least. */
 #define FAIRLANE_REG_QUEUE_QUANTUM(index) (0x20014u + 0x80u * (index))
 #define FAIRLANE_REG_QUEUE_QUANTUM_BITS 32
 
-/* The largest piece of its transfers, in bytes, rounded down to beats. 0 leaves them whole. */
+/* The largest piece of its transfers, in bytes, rounded down to beats, but to one at least. 0 leaves them whole. */
 #define FAIRLANE_REG_QUEUE_FRAGMENT(index) (0x20018u + 0x80u * (index))
 #define FAIRLANE_REG_QUEUE_FRAGMENT_BITS 21
 

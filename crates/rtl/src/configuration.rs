@@ -2,17 +2,17 @@
 
 use std::fmt;
 
-use fairlane_nic::Plan;
+use fairlane_nic::{Clock, Plan, costs};
 use fairlane_scenario::units::Rate;
 use fairlane_scenario::{Error, Result, Rule, Scenario, Sharing};
 use fairlane_sched::{Arbiter, Circuit, ComputePolicy, IoPolicy, Setting, Share, Tempo};
 use fairlane_traffic::Matcher;
 use ipnet::IpNet;
 
-use crate::map::{Block, DEVICE, LIMITER, PERIOD_FRACTION_BITS, QUEUE, RULE};
+use crate::map::{Block, DEVICE, LIMITER, PERIOD_FRACTION_BITS, POLICIES, QUEUE, RULE};
 
-/// A limiter makes up for this part of a second, as the simulator's does.
-const CATCH_UPS_IN_A_SECOND: u64 = 1000;
+/// The deepest queue that the top can be built with.
+const MOST_DEPTH: u64 = 1 << 15;
 /// Below this, rounding can move a stride by over 1%.
 const LEAST_EXACT_STRIDE: u32 = 50;
 
@@ -31,14 +31,14 @@ pub struct Configuration {
 }
 
 /// One copy of a block, and whose it is.
-struct Copy<'a> {
+struct Instance<'a> {
     block: &'static Block,
     index: usize,
     owner: String,
     writes: &'a mut Vec<Write>,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> Instance<'a> {
     fn new(block: &'static Block, index: usize, owner: String, writes: &'a mut Vec<Write>) -> Result<Self> {
         if index >= block.most as usize {
             let error = Error::new(format!("the register map has room for {} {}s", block.most, block.name));
@@ -84,25 +84,25 @@ impl Configuration {
         let mut writes = Vec::new();
         let strides = set_queues(scenario, plan, &mut writes)?;
         let (rules, limiters) = (set_rules(scenario, &mut writes)?, set_limiters(scenario, &mut writes)?);
-        let mut own = Copy::new(&DEVICE, 0, "the device".into(), &mut writes)?;
-        own.try_set("catch_up", device.clock.0 / CATCH_UPS_IN_A_SECOND, "lower `device.clock`")?;
+        let mut own = Instance::new(&DEVICE, 0, "the device".into(), &mut writes)?;
+        own.try_set("catch_up", Clock::new(device.clock).cycles(costs::CATCH_UP), "lower `device.clock`")?;
         own.try_set("cores", device.cores(), "lower `device.clusters`")?;
         let parameters = format!(
-            "Policy={policy} BeatBytes={}, and at least Queues={} Rules={} Limiters={} Cores={}",
+            "Policy={policy} BeatBytes={}, and at least Queues={} Rules={} Limiters={} Cores={} Depth={}",
             device.beat,
             scenario.tenants.len().max(2),
             rules.max(1),
             limiters.max(1),
-            device.cores()
+            device.cores(),
+            (0..plan.tenants.len()).map(|it| descriptors(scenario, plan, it)).fold(2, u64::max).next_power_of_two()
         );
         Ok(Self { warnings: warnings(scenario, plan, &strides), parameters, writes })
     }
 }
 
 fn policy_number(scenario: &Scenario, plan: &Plan) -> Result<usize> {
-    use ComputePolicy::{Fair, Rr, Wlbvt, Wrr};
     let refuse = |what: &str, remedy| Err(Error::new(format!("the RTL has no {what}")).remedy(remedy));
-    match [Rr, Wrr, Wlbvt, Fair].iter().position(|&policy| policy == scenario.policy.compute) {
+    match POLICIES.iter().position(|it| it.0 == scenario.policy.compute) {
         None => refuse("such `policy.compute`", "choose \"fair\", \"wlbvt\", \"wrr\" or \"rr\""),
         _ if scenario.policy.io != IoPolicy::Dwrr => refuse("such `policy.io`", "choose \"dwrr\""),
         _ if plan.shares.iter().any(|share| share.members.len() > 1) => {
@@ -110,6 +110,11 @@ fn policy_number(scenario: &Scenario, plan: &Plan) -> Result<usize> {
         }
         Some(number) => Ok(number),
     }
+}
+
+/// The largest packets that fit the tenant's buffer.
+fn descriptors(scenario: &Scenario, plan: &Plan, tenant: usize) -> u64 {
+    (plan.tenants[tenant].buffer_bytes / u64::from(scenario.device.mtu)).clamp(1, MOST_DEPTH)
 }
 
 /// Gives the strides.
@@ -120,11 +125,11 @@ fn set_queues(scenario: &Scenario, plan: &Plan, writes: &mut Vec<Write>) -> Resu
     let weights = Vec::from_iter(plan.shares.iter().map(|share| share.weights.egress));
     let quanta = Arbiter::quanta(&weights, policy.quantum_bytes(device.beat));
     for (index, ((tenant, setting), quantum)) in scenario.tenants.iter().zip(&settings).zip(quanta).enumerate() {
-        let mut queue = Copy::new(&QUEUE, index, quoted(&tenant.name), writes)?;
+        let mut queue = Instance::new(&QUEUE, index, quoted(&tenant.name), writes)?;
         queue.set("weight", setting.weight);
         queue.set("stride", setting.stride);
         queue.try_set("floor", setting.cores, "lower its `cores`")?;
-        queue.set("limit", (plan.tenants[index].buffer_bytes / u64::from(device.mtu)).clamp(1, u16::MAX.into()));
+        queue.set("most_descriptors", descriptors(scenario, plan, index));
         queue.try_set("cycle_limit", tenant.cycle_limit, "lower its `cycle_limit`")?;
         queue.try_set("quantum", quantum, "lower `policy.fragment`, or bring the `egress` weights closer")?;
         queue.set("fragment", policy.fragment.map_or(0, |bytes| bytes.max(device.beat)));
@@ -138,7 +143,7 @@ fn set_rules(scenario: &Scenario, writes: &mut Vec<Write>) -> Result<usize> {
     for (index, (queue, number)) in matcher.ranking().enumerate() {
         let tenant = &scenario.tenants[queue];
         let Rule { proto, src, dst, src_port, dst_port, vlan, dst_mac, .. } = tenant.rules[number];
-        let mut rule = Copy::new(&RULE, index, quoted(&tenant.name), writes)?;
+        let mut rule = Instance::new(&RULE, index, quoted(&tenant.name), writes)?;
         let is_needed = |flag: &&str| match *flag {
             "dst_mac" => dst_mac.is_some(),
             "vlan" => vlan.is_some(),
@@ -178,7 +183,7 @@ fn set_limiters(scenario: &Scenario, writes: &mut Vec<Write>) -> Result<usize> {
     let (capped, hertz) = (capped.filter_map(|(tenant, it)| Some((tenant, it, it.max?))), scenario.device.clock.0);
     for (index, (tenant, allotment, max)) in capped.clone().enumerate() {
         let owner = format!("{} at {}", quoted(&tenant.name), quoted(&scenario.targets[allotment.target].name));
-        let mut limiter = Copy::new(&LIMITER, index, owner, writes)?;
+        let mut limiter = Instance::new(&LIMITER, index, owner, writes)?;
         // A thousand seconds keep the fraction of a low rate.
         let tempo = match max {
             Rate::Bits(rate) => Tempo::bytes((rate * 1e3) as u64, 8000 * hertz),
@@ -201,6 +206,7 @@ fn warnings(scenario: &Scenario, plan: &Plan, strides: &[u32]) -> Vec<String> {
         ("`egress.min` and `max`", plan.shares.iter().any(|share| share.egress.min.or(share.egress.max).is_some())),
         ("an accelerator's `min`", allotments.any(|allotment| allotment.min.is_some())),
         ("`total_cycle_limit`", tenants().any(|tenant| tenant.total_cycle_limit.is_some())),
+        ("`ecn_threshold`", tenants().any(|tenant| tenant.ecn_threshold.is_some())),
         ("`join` and `leave`", tenants().any(|tenant| tenant.join.0 > 0 || tenant.leave.is_some())),
         ("`policy.overflow`", policy.overflow != fairlane_scenario::Overflow::Drop),
         ("`policy.buffers`", policy.buffers != fairlane_scenario::Buffers::PerTenant),

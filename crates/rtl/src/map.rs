@@ -2,8 +2,15 @@
 //!
 //! A released register keeps its address and its meaning.
 
-use fairlane_sched::Circuit;
+use fairlane_sched::{Circuit, ComputePolicy};
 
+/// With their names, in the order of the parameter `Policy`.
+pub const POLICIES: [(ComputePolicy, &str); 4] = [
+    (ComputePolicy::Rr, "rr"),
+    (ComputePolicy::Wrr, "wrr"),
+    (ComputePolicy::Wlbvt, "wlbvt"),
+    (ComputePolicy::Fair, "fair"),
+];
 /// Of a byte's address.
 pub const ADDRESS_BITS: u32 = 20;
 /// Of the fraction of a limiter's period.
@@ -53,7 +60,7 @@ pub struct Block {
     /// The address of the first copy.
     pub base: u32,
     /// From one copy to the next: a power of two.
-    pub stride: u32,
+    pub spacing: u32,
     /// In the order of their offsets.
     pub registers: &'static [Register],
 }
@@ -79,7 +86,7 @@ impl Block {
 
     /// Of the register's first word, in that copy.
     pub fn address(&self, index: usize, register: &Register) -> u32 {
-        self.base + self.stride * index as u32 + register.offset
+        self.base + self.spacing * index as u32 + register.offset
     }
 
     /// The register's name among all.
@@ -96,8 +103,8 @@ use Kind::{Built, Constant, Counter, Setting};
 
 /// Of the whole device.
 #[rustfmt::skip]
-pub const DEVICE: Block = Block { name: "", count: "1", most: 1, base: 0, stride: 0x100, registers: &[
-    at(0x00, "version", 32, Constant(1), "Of this map"),
+pub const DEVICE: Block = Block { name: "", count: "1", most: 1, base: 0, spacing: 0x100, registers: &[
+    at(0x00, "version", 32, Constant(1), "The version of this map"),
     at(0x04, "built_policy", 2, Built, "0 is rr, 1 wrr, 2 wlbvt and 3 fair"),
     at(0x08, "built_queues", 16, Built, "The parameter Queues"),
     at(0x0c, "built_rules", 16, Built, "The parameter Rules"),
@@ -105,21 +112,21 @@ pub const DEVICE: Block = Block { name: "", count: "1", most: 1, base: 0, stride
     at(0x14, "built_cores", 16, Built, "The parameter Cores"),
     at(0x18, "built_depth", 16, Built, "The parameter Depth"),
     at(0x1c, "built_beat_bytes", 16, Built, "The parameter BeatBytes"),
-    at(0x20, "cores", CIRCUIT.count_bits, Setting(0), "How many cores get jobs, up to Cores"),
+    at(0x20, "cores", CIRCUIT.count_bits, Setting(0), "How many cores get jobs, up to Cores. Write it last: until then, none runs"),
     at(0x24, "catch_up", 32, Setting(0), "The cycles that a limiter makes up for, if its tenant was kept waiting"),
     at(0x40, "unmatched", COUNTER_BITS, Counter(None), "Packets that matched no rule"),
 ]};
 
 /// Of each tenant.
 #[rustfmt::skip]
-pub const QUEUE: Block = Block { name: "queue", count: "Queues", most: 1024, base: 0x2_0000, stride: 0x80, registers: &[
-    at(0x00, "weight", 16, Setting(1), "Of cores. 0 counts as 1"),
-    at(0x04, "stride", CIRCUIT.stride_bits, Setting(0xffff), "For fair: 65535 times the lightest weight, over this one. 0 counts as 1"),
+pub const QUEUE: Block = Block { name: "queue", count: "Queues", most: 1024, base: 0x2_0000, spacing: 0x80, registers: &[
+    at(0x00, "weight", 16, Setting(1), "Of cores. 0 counts as 1. Under fair, write its stride too, or all if the lightest weight changes"),
+    at(0x04, "stride", CIRCUIT.stride_bits, Setting(0xffff), "For fair, its reciprocal weight: 65535 times the lightest, over its own. 0 counts as 1"),
     at(0x08, "floor", CIRCUIT.count_bits, Setting(0), "For fair: it comes first while it runs on fewer cores"),
-    at(0x0c, "limit", 16, Setting(0xffff), "The most descriptors that wait, from 1 to Depth. More are dropped"),
+    at(0x0c, "most_descriptors", 16, Setting(0xffff), "That may wait. More are dropped. It counts as 1 at least, and Depth at most"),
     at(0x10, "cycle_limit", CIRCUIT.cost_bits, Setting(1_000_000), "A job is killed after so many cycles. 0 counts as 1"),
-    at(0x14, "quantum", 32, Setting(512 * 256), "Its egress in each round, in 256ths of a byte. Keep it at a fragment or more, and never 0"),
-    at(0x18, "fragment", LENGTH_BITS, Setting(512), "The largest piece of its transfers, in bytes, rounded down to beats. 0 leaves them whole"),
+    at(0x14, "quantum", 32, Setting(512 * 256), "Its egress in each round, in 256ths of a byte. Keep it at a fragment or more. It counts as a beat at least"),
+    at(0x18, "fragment", LENGTH_BITS, Setting(512), "The largest piece of its transfers, in bytes, rounded down to beats, but to one at least. 0 leaves them whole"),
     at(0x40, "offered", COUNTER_BITS, Counter(None), "Packets that matched its rules"),
     at(0x48, "dropped", COUNTER_BITS, Counter(None), "Those that found it full"),
     at(0x50, "completed", COUNTER_BITS, Counter(None), "Jobs that ended within their limit"),
@@ -130,7 +137,7 @@ pub const QUEUE: Block = Block { name: "queue", count: "Queues", most: 1024, bas
 
 /// Of each rule. The first that matches wins.
 #[rustfmt::skip]
-pub const RULE: Block = Block { name: "rule", count: "Rules", most: 2048, base: 0x4_0000, stride: 0x80, registers: &[
+pub const RULE: Block = Block { name: "rule", count: "Rules", most: 2048, base: 0x4_0000, spacing: 0x80, registers: &[
     at(0x00, "enabled", 1, Setting(0), "Clear it while the rest changes"),
     at(0x04, "queue", 10, Setting(0), "Whose the packet is"),
     Register {
@@ -150,7 +157,7 @@ pub const RULE: Block = Block { name: "rule", count: "Rules", most: 2048, base: 
 
 /// Of each tenant's `max` at an accelerator.
 #[rustfmt::skip]
-pub const LIMITER: Block = Block { name: "limiter", count: "Limiters", most: 4096, base: 0x8_0000, stride: 0x20, registers: &[
+pub const LIMITER: Block = Block { name: "limiter", count: "Limiters", most: 4096, base: 0x8_0000, spacing: 0x20, registers: &[
     at(0x00, "period", 48, Setting(0), "The cycles for a byte or a request, with 24 bits of fraction. 0 is no limit"),
     at(0x08, "counts_requests", 1, Setting(0), "Or else it counts bytes"),
     at(0x0c, "burst", 32, Setting(0), "The cycles that it saves up while nothing waits"),

@@ -183,7 +183,7 @@ impl Scenario {
         fields.declare(&KEYS)?;
         let seed = fields.or("seed", 1)?;
         let device = fields.table("device", Device::read)?;
-        let policy = fields.table("policy", Policy::read)?;
+        let policy = fields.table("policy", |fields| Policy::read(fields, &device))?;
         let groups = fields.table("groups", Group::read_all)?;
         let (accelerators, targets) = fields.table("accelerators", Accelerator::read_all)?;
         let (tenants, mut chains, requesters) = fields.table("tenants", |fields| {

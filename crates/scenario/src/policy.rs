@@ -5,7 +5,7 @@ use fairlane_sched::{Circuit, ComputePolicy, IoPolicy};
 use crate::fields::{Fields, choices};
 use crate::tree::Value;
 use crate::units::{Bytes, Time};
-use crate::{Error, Result};
+use crate::{Device, Error, Result};
 
 /// How the device is shared.
 #[derive(Clone, Copy, Debug)]
@@ -100,8 +100,16 @@ impl Policy {
         self.fragment.unwrap_or(1024).max(beat)
     }
 
-    pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
+    pub(crate) fn read(fields: &mut Fields, device: &Device) -> Result<Self> {
         let (compute, io) = (fields.or("compute", ComputePolicy::Fair)?, fields.or("io", IoPolicy::Dwrr)?);
+        let (precision, most) = (fields.or("precision", Precision::Full)?, Circuit::DEFAULT.most_count());
+        let refuse = |cause: String| Error::new(cause).at(fields.place("precision"), "");
+        if precision == Precision::Rtl && matches!(compute, ComputePolicy::Fifo | ComputePolicy::Static) {
+            return Err(refuse("the RTL has no such `policy.compute`".into()).remedy("choose another, or remove this"));
+        } else if precision == Precision::Rtl && device.slots() > most {
+            let cause = format!("the RTL counts up to {most} slots, and the device has {}", device.slots());
+            return Err(refuse(cause).remedy("lower `device.clusters`, or remove this"));
+        }
         let fragment = match fields.raw("fragment") {
             Some(node) if matches!(&node.value, Value::Text(word) if word.trim().starts_with(char::is_alphabetic)) => {
                 node.choice(&[("off", ())])?;
@@ -112,7 +120,7 @@ impl Policy {
         };
         Ok(Self {
             compute,
-            precision: fields.or("precision", Precision::Full)?,
+            precision,
             io,
             fragment,
             fragment_in: fields.or("fragment_in", FragmentIn::Hardware)?,

@@ -35,7 +35,7 @@ impl Lane {
     }
 
     fn piece(&self) -> u32 {
-        Fragmenter::new(self.fragment).next(self.lengths[0] - self.chosen)
+        Fragmenter::new(self.fragment.map(|bytes| BEAT * u32::max(bytes / BEAT, 1))).next(self.lengths[0] - self.chosen)
     }
 
     fn drive(&self, model: &mut Model, place: (usize, usize)) {
@@ -66,10 +66,10 @@ fn compare(design: &Design, seed: u64, decisions: u32) {
         for index in
             (0..count).filter(|_| model.cycle == 0 || !is_deciding && random.random_ratio(1, 500)).collect::<Vec<_>>()
         {
-            let quantum = random.random_range(8 * 256..80 * 256);
-            software.set_quantum(index, quantum);
+            let quantum = random.random_range(0..80 * 256) * u64::from(random.random_ratio(19, 20));
+            software.set_quantum(index, quantum.max(256 * u64::from(BEAT)));
             model.set_lane("quanta_i", (index, count), quantum);
-            lanes[index].fragment = Some(BEAT * random.random_range(0..6)).filter(|&bytes| bytes > 0);
+            lanes[index].fragment = Some(random.random_range(0..6 * BEAT)).filter(|&bytes| bytes > 0);
         }
         let lane = &mut lanes[random.random_range(0..count)];
         if arrives && lane.lengths.len() < 2 {
@@ -84,6 +84,9 @@ fn compare(design: &Design, seed: u64, decisions: u32) {
         model.settle();
 
         let is = |name| model.get_in(DWRR, name) == 1;
+        let piece =
+            model.is("piece_valid_o").then(|| (model.get("piece_lane_o") as usize, model.get("piece_bytes_o") as u32));
+        assert_eq!(piece, last.and(pieces.back().copied()));
         if let Some(index) = last.take() {
             let lane: &Lane = &lanes[index];
             software.served(index, lane.lengths.front().map(|_| 0));

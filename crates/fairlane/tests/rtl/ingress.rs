@@ -61,3 +61,19 @@ fn slow_each_descriptor_comes_out_once_and_in_order_and_a_planted_fault_is_caugh
         assert_caught(&Design::new("fairlane_queues", &[("Queues", 3), ("Depth", 4)]), &[fault], compare);
     }
 }
+
+#[test]
+fn slow_a_stalled_packet_does_not_follow_its_rule_to_another_queue() {
+    if has_tools() {
+        let mut model = Design::new("fairlane_matcher", &[("Rules", 1)]).start(0);
+        let mut change = |name, value, cycles| (model.set(name, value), (0..cycles).for_each(|_| model.step()));
+        let writes = [("rule_enabled_i", 0), ("rule_queue_i", 5), ("rule_enabled_i", 1)];
+        for (name, value) in
+            [("rule_enabled_i", 1), ("packet_valid_i", 1), ("packet_valid_i", 0)].into_iter().chain(writes)
+        {
+            change(name, value, 2);
+        }
+        change("match_ready_i", 1, 1);
+        assert!(model.is("match_valid_o") && !model.is("match_found_o"));
+    }
+}

@@ -7,12 +7,10 @@ use crate::model::{Design, assert_caught, has_tools};
 use crate::{Random, seeded};
 
 const LANES: usize = 3;
-const FRACTION_BITS: u32 = 4;
 
 /// Narrow, so that a lane which is kept waiting comes to the end of its range.
 fn design() -> Design {
-    let parameters =
-        [("Lanes", 3), ("BytesBits", 4), ("PeriodBits", 8), ("FractionBits", FRACTION_BITS), ("BurstBits", 6)];
+    let parameters = [("Lanes", 3), ("BytesBits", 4), ("PeriodBits", 8), ("FractionBits", 4), ("BurstBits", 6)];
     Design::new("fairlane_limiter", &parameters)
 }
 
@@ -26,14 +24,18 @@ struct Lane {
 
 fn compare(design: &Design, seed: u64, decisions: u32) {
     let (mut model, random) = (design.start(seed), &mut seeded(seed));
+    let (fraction_bits, most_bytes) = (design.parameter("FractionBits"), 1 << design.parameter("BytesBits"));
     // The software's time wraps soon.
     let (mut now, catch_up_ticks) = (u64::MAX - 1000, random.random_range(0..64));
     model.set("catch_up_i", catch_up_ticks);
     let mut lane = |index, random: &mut Random| {
-        let (period, burst_ticks, counts_requests) =
-            (random.random_range(0..256), random.random_range(0..64), random.random());
-        let tempo = if counts_requests { Tempo::requests } else { Tempo::bytes }(1 << FRACTION_BITS, period);
-        model.set_lane("periods_i", (index, LANES), tempo.period(FRACTION_BITS));
+        let (period, burst_ticks, counts_requests) = (
+            random.random_range(0..(256 << fraction_bits) / u64::from(most_bytes)),
+            random.random_range(0..64),
+            random.random(),
+        );
+        let tempo = if counts_requests { Tempo::requests } else { Tempo::bytes }(1 << fraction_bits, period);
+        model.set_lane("periods_i", (index, LANES), tempo.period(fraction_bits));
         model.set_lane("bursts_i", (index, LANES), burst_ticks);
         model.set_lane("counts_requests_i", (index, LANES), counts_requests);
         let terms = Terms { weight: 1, floor: None, cap: Some(Cap { tempo, burst_ticks }) };
@@ -53,7 +55,7 @@ fn compare(design: &Design, seed: u64, decisions: u32) {
         let [is_offered, changes, ticks] = chances.map(|chance| random.random_bool(chance));
         let (index, work) = (
             random.random_range(0..LANES),
-            Work { cost_ticks: 1, bytes: random.random_range(0..16), requests: random.random_range(0..2) },
+            Work { cost_ticks: 1, bytes: random.random_range(0..most_bytes), requests: random.random_range(0..2) },
         );
         let lane = &mut lanes[index];
         if changes && lane.unpaid.is_none() {
@@ -89,6 +91,8 @@ fn slow_a_lane_is_open_just_when_the_softwares_is_and_planted_faults_are_caught(
     let faults = [(FILE, "tick_i && lead_q != Least", "tick_i"), (FILE, "{longest_d, 1'b0}", "{1'b0, longest_d}")];
     if has_tools() {
         assert_caught(&design(), &faults, |design| (0..10).for_each(|seed| compare(design, seed, 2000)));
+        let wide = Design::new("fairlane_limiter", &[("Lanes", 3), ("BytesBits", 16), ("FractionBits", 24)]);
+        (0..10).for_each(|seed| compare(&wide, seed, 2000));
     }
 }
 

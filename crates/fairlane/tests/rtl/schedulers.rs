@@ -1,10 +1,11 @@
 //! The core schedulers on random stimulus.
 
+use fairlane_rtl::map::POLICIES;
 use fairlane_sched::{Capacity, Circuit, ComputePolicy};
 use rand::RngExt;
 
 use crate::model::{Design, Model, assert_caught, has_tools};
-use crate::shadow::{FINISH, POLICIES, SET, SLEEP, START, Shadow, WAKE, design};
+use crate::shadow::{FINISH, SET, SLEEP, START, Shadow, WAKE, design};
 use crate::{Random, seeded};
 
 /// Its counters are halved, and its clocks set back, every few hundred cycles.
@@ -136,7 +137,7 @@ fn compare_all(design: &Design, circuit: Circuit, decisions: u64) {
 
 #[test]
 fn slow_each_scheduler_decides_as_the_software_does() {
-    for policy in POLICIES.into_iter().filter(|_| has_tools()) {
+    for (policy, _) in POLICIES.into_iter().filter(|_| has_tools()) {
         compare_all(&design(policy, 16, Circuit::DEFAULT), Circuit::DEFAULT, 30_000);
     }
 }
@@ -156,7 +157,7 @@ fn slow_so_they_do_while_counters_wrap_and_planted_faults_are_caught() {
             ("cores/fairlane_quota.sv", ".one_i(used), .other_i(allowed)", ".one_i(used), .other_i(allowed + 1)"),
         ],
     ];
-    for (policy, faults) in POLICIES.into_iter().zip(faults).filter(|_| has_tools()) {
+    for ((policy, _), faults) in POLICIES.into_iter().zip(faults).filter(|_| has_tools()) {
         assert_caught(&design(policy, 5, NARROW), faults, |design| compare_all(design, NARROW, 50_000));
     }
 }
@@ -164,7 +165,7 @@ fn slow_so_they_do_while_counters_wrap_and_planted_faults_are_caught() {
 #[test]
 #[ignore = "long"]
 fn a_million_decisions_of_each_scheduler_with_128_queues_and_as_many_with_narrow_counters() {
-    for policy in POLICIES {
+    for (policy, _) in POLICIES {
         compare_all(&design(policy, 128, Circuit::DEFAULT), Circuit::DEFAULT, 1_000_000);
         compare_all(&design(policy, 5, NARROW), NARROW, 1_000_000);
     }
@@ -172,7 +173,7 @@ fn a_million_decisions_of_each_scheduler_with_128_queues_and_as_many_with_narrow
 
 #[test]
 fn slow_grants_to_a_backlog_come_in_every_cycle_or_every_third() {
-    for policy in POLICIES.into_iter().filter(|_| has_tools()) {
+    for (policy, _) in POLICIES.into_iter().filter(|_| has_tools()) {
         let mut model = design(policy, 16, Circuit::DEFAULT).start(0);
         ["want_i", "grant_ready_i", "event_valid_i"].into_iter().for_each(|name| model.set(name, true));
         let cycles = Vec::from_iter((0..12).filter(|_| {

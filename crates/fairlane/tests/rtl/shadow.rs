@@ -2,13 +2,10 @@
 
 use std::collections::VecDeque;
 
+use fairlane_rtl::map::POLICIES;
 use fairlane_sched::{Capacity, Circuit, ComputePolicy, CoreScheduler, Scheduler, Setting, Share, Turn};
 
 use crate::model::{Design, Model};
-
-/// In the order of the parameter `Policy`.
-pub const POLICIES: [ComputePolicy; 4] =
-    [ComputePolicy::Rr, ComputePolicy::Wrr, ComputePolicy::Wlbvt, ComputePolicy::Fair];
 
 pub const WAKE: u64 = 0;
 pub const SLEEP: u64 = 1;
@@ -17,7 +14,7 @@ pub const FINISH: u64 = 3;
 pub const SET: u64 = 4;
 
 pub fn number(policy: ComputePolicy) -> u32 {
-    POLICIES.iter().position(|&it| it == policy).unwrap() as u32
+    POLICIES.iter().position(|it| it.0 == policy).unwrap() as u32
 }
 
 /// With no parameter that is as by default, so that the defaults are tested too.
@@ -62,7 +59,7 @@ pub struct Shadow {
 
 impl Shadow {
     pub fn new(path: &'static str, design: &Design, capacity: Capacity, circuit: Circuit) -> Self {
-        let (policy, queues) = (POLICIES[design.parameter("Policy") as usize], design.parameter("Queues") as usize);
+        let (policy, queues) = (POLICIES[design.parameter("Policy") as usize].0, design.parameter("Queues") as usize);
         Self {
             path,
             software: Scheduler::new(policy, &vec![Share { weight: 1, cores: 0 }; queues], capacity, Some(circuit)),
@@ -107,6 +104,11 @@ impl Shadow {
         if self.is_ranked && may_decide && self.decided.is_none() {
             self.decided = self.software.pick(self.now).map(|queue| (queue, cycle + 2));
         }
+        let is_ready = match self.is_ranked {
+            true => self.decided.is_none_or(|it| it.1 != cycle + 1) && (offered.is_none() || is("grant_ready_i")),
+            false => offered.is_none() || event.is_none_or(|it| it.kind != SLEEP),
+        };
+        assert_eq!(is("event_ready_o"), is_ready, "in cycle {cycle}");
         self.now += get("tick_i");
         self.accepted.take().into_iter().for_each(|event| self.apply(event));
         if let Some(queue) = offered.filter(|_| is("grant_ready_i")) {

@@ -321,7 +321,7 @@ fn keep_registers(design: &Design) {
                     .push((address, if is_setting { value & (register.most() >> (32 * word)) as u32 } else { before }));
             }
         }
-        for address in [block.base + 1, block.base + block.stride - 4, block.base + block.stride * count as u32] {
+        for address in [block.base + 1, block.base + block.spacing - 4, block.base + block.spacing * count as u32] {
             assert!(bench.read(address).is_none() && !bench.write(address, 0, 15));
         }
     }
@@ -350,6 +350,8 @@ fn check_refuses_what_the_rtl_cannot_do_and_warns_of_what_it_leaves_out() {
         ("tenants.a.weight=60000", 2, "`egress` weights"),
         ("tenants.a.weight.compute=60000", 0, "off by over 1%"),
         ("tenants.a.egress.min=1Gbit/s", 0, "no register for `egress.min`"),
+        ("policy={ precision = 'rtl', compute = 'static' }", 2, "choose another"),
+        ("tenants.a.ecn_threshold=1000", 0, "no register for `ecn_threshold`"),
         ("policy.fragment=100", 0, "whole beats"),
     ] {
         let output = check(setting);

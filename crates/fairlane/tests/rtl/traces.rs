@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use fairlane_report::{Decision, Scheduled, Step};
+use fairlane_rtl::map::POLICIES;
 use fairlane_sched::{Circuit, ComputePolicy};
 
 use crate::model::{Design, Model, has_tools};
-use crate::shadow::{FINISH, POLICIES, SET, SLEEP, START, WAKE, design, turn_bits};
+use crate::shadow::{FINISH, SET, SLEEP, START, WAKE, design, turn_bits};
 use crate::support::{Folder, example};
 use crate::top::Writes;
 
@@ -91,7 +92,7 @@ fn replay(policy: ComputePolicy, rows: &[Decision], writes: &Writes) -> usize {
 
 #[test]
 fn slow_the_schedulers_repeat_the_simulators_decisions() {
-    for (policy, name) in POLICIES.into_iter().zip(["rr", "wrr", "wlbvt", "fair"]).filter(|_| has_tools()) {
+    for (policy, name) in POLICIES.into_iter().filter(|_| has_tools()) {
         for scenario in [MIXED, &example("noisy-neighbour.toml")] {
             let settings = ["policy.precision=rtl", &format!("policy.compute={name}"), "run.duration=200us"];
             let (rows, writes) = trace(scenario, &settings, Scheduled::Cores);

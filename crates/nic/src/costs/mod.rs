@@ -5,6 +5,7 @@ mod cutter;
 mod link;
 mod sizing;
 
+use fairlane_scenario::units::Time;
 use fairlane_scenario::{Rings, Scenario, Sharing};
 
 pub use course::{Course, Hop, MAX_HOPS, Station};
@@ -12,6 +13,8 @@ pub use cutter::{Cutter, Piece};
 pub use link::{Hold, Link, Load};
 use sizing::Sizing;
 
+/// A tenant that was kept waiting makes up for this long.
+pub const CATCH_UP: Time = Time(1_000_000_000);
 const PICOSECONDS: f64 = 1e12;
 
 /// A device's link, rings, wire and accelerators.

@@ -15,6 +15,7 @@ pub(super) fn text() -> String {
   counter's upper word before and after the lower, and again if it has changed.
 - Counters start at 0 and wrap. They, and the registers without a first value, cannot be written.
 - An access that reaches no register, is not aligned or lacks a strobe gets `SLVERR`, and changes nothing.
+- The bits of a write beyond a register's width are dropped.
 - A write is in force when it is answered, also under traffic.
 "
     );
@@ -23,7 +24,7 @@ pub(super) fn text() -> String {
             1 => "\n## The device\n\n".into(),
             most => format!(
                 "\n## Each {}\n\nAdd `{:#x}` for each, up to `{}`. The map has room for {most}.\n\n",
-                block.name, block.stride, block.count
+                block.name, block.spacing, block.count
             ),
         };
         text += "| Address | Name | Bits | First value | Meaning |\n|---|---|--:|--:|---|\n";

@@ -8,7 +8,7 @@ const WIDTHS: [&str; 10] = [
     "cores",
     "queue_weight",
     "queue_stride",
-    "queue_limit",
+    "queue_most_descriptors",
     "queue_cycle_limit",
     "queue_quantum",
     "queue_fragment",
@@ -34,10 +34,10 @@ pub(super) fn package() -> String {
 
 /// Its ports; and its logic, which is the `number`th to answer reads and writes.
 fn register(number: usize, block: &Block, register: &Register) -> (String, String) {
-    let (name, Block { count, stride, .. }, bits) = (block.full_name(register), block, register.bits);
+    let (name, Block { count, spacing, .. }, bits) = (block.full_name(register), block, register.bits);
     let range = if block.most == 1 { format!("[{}:0]", bits - 1) } else { format!("[{count}*{bits}-1:0]") };
     let window = format!(
-        ".AddressBits({ADDRESS_BITS}), .Address('h{:x}), .Stride('h{stride:x}), .Count({count}), .Bits({bits})",
+        ".AddressBits({ADDRESS_BITS}), .Address('h{:x}), .Spacing('h{spacing:x}), .Count({count}), .Bits({bits})",
         block.address(0, register)
     );
     let (mut ports, mut logic) = (String::new(), format!("  assign write_hits[{number}] = 1'b0;\n"));
@@ -79,6 +79,13 @@ fn register(number: usize, block: &Block, register: &Register) -> (String, Strin
     (ports, logic)
 }
 
+fn check(Block { name, count, most, .. }: &Block) -> String {
+    format!(
+        "  if ({count} < 1 || {count} > {most}) begin : g_bad_{name}s\n    \
+         $error(\"The map has room for 1 to {most} {count}\");\n  end\n"
+    )
+}
+
 pub(super) fn text() -> String {
     let (ports, logic): (String, String) =
         all().enumerate().map(|(number, (block, it))| register(number, block, it)).unzip();
@@ -87,8 +94,9 @@ pub(super) fn text() -> String {
         origin = ORIGIN,
         top = ADDRESS_BITS - 1,
         count = all().count(),
-        queue_base = QUEUE.base,
-        queue_stride = QUEUE.stride,
+        checks = String::from_iter(BLOCKS.into_iter().filter(|block| block.most > 1).map(check)),
+        weight = all().position(|(block, it)| block.full_name(it) == "queue_weight").expect("the map has it"),
+        queue_spacing = QUEUE.spacing,
         ports = ports,
         logic = logic,
     )

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use fairlane_nic::costs::Hold;
+use fairlane_nic::costs::{CATCH_UP, Hold};
 use fairlane_sched::{RequestShaper, Slack, Terms, Work};
 
-const SLACK: Slack = Slack { catch_up_ticks: 1_000_000_000, mix_ticks: 50_000_000, head_start_ticks: 30_000_000 };
+const SLACK: Slack = Slack { catch_up_ticks: CATCH_UP.0, mix_ticks: 50_000_000, head_start_ticks: 30_000_000 };
 
 /// Whose turn it is.
 #[derive(Clone, Copy, PartialEq, Eq)]
