@@ -97,7 +97,13 @@ def print_ratios(costs: Mapping[tuple[str, int], Cost], size: int) -> None:
 
     queues = costs["queues", size].gates
     table(
-        [f"Gates at {size} queues", "Over `wrr`, with the queues", "Over `wrr`, alone", "Over `rr`, alone", "The paper"],
+        [
+            f"Gates at {size} queues",
+            "Over `wrr`, with the queues",
+            "Over `wrr`, alone",
+            "Over `rr`, alone",
+            "The paper",
+        ],
         (
             [name, ratio(name, "wrr", queues), ratio(name, "wrr", 0), ratio(name, "rr", 0), papers]
             for name, papers in [("wlbvt-64", f"{PAPERS_RATIO}×"), ("wlbvt", ""), ("fair", "")]
@@ -138,7 +144,10 @@ def main() -> int:
         try:
             table(
                 ["Block", "Queues", "Gates a queue", "Gates", "Flip-flops", "Levels", "LUTs"],
-                ([name, size, job.result().gates // size, *astuple(job.result())] for (name, size), job in jobs.items()),
+                (
+                    [name, size, job.result().gates // size, *astuple(job.result())]
+                    for (name, size), job in jobs.items()
+                ),
             )
         finally:
             pool.shutdown(cancel_futures=True)

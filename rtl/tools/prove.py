@@ -54,8 +54,12 @@ PROOFS = {
     "cores-fair": cores("fair", 3, Fault(RANKING, "!waiting_o[Queue]", "1'b0")),
     "wait-rr": wait("rr", 4, 3, Fault("common/fairlane_next.sv", "Size'(1)", "Size'(0)")),
     "wait-wrr": wait("wrr", 3, 6, Fault(ROUND_ROBIN, "+ 1'b1 < weight", "+ 1'b1 != weight")),
-    "wait-wlbvt": wait("wlbvt", 2, 14, Fault("cores/fairlane_wlbvt.sv", "mean_q <= mean;", "mean_q <= ~mean;"), is_slow=True),
-    "wait-fair": wait("fair", 2, 9, Fault("cores/fairlane_fair.sv", "if (is_behind) clock_d = now_q", "clock_d = now_q"), is_slow=True),
+    "wait-wlbvt": wait(
+        "wlbvt", 2, 14, Fault("cores/fairlane_wlbvt.sv", "mean_q <= mean;", "mean_q <= ~mean;"), is_slow=True
+    ),
+    "wait-fair": wait(
+        "fair", 2, 9, Fault("cores/fairlane_fair.sv", "if (is_behind) clock_d = now_q", "clock_d = now_q"), is_slow=True
+    ),
     "stream": Proof("stream", {"MostPassed": 3}, Fault("io/fairlane_dwrr.sv", "is_taken ? left : credit", "credit")),
     "axi-lite": Proof("axi_lite", {}, Fault("registers/fairlane_axi_lite.sv", " && !bvalid_o && ", " && ")),
     "matcher": Proof("matcher", {}, Fault("ingress/fairlane_matcher.sv", "!has_packet_q || moves", "1'b1")),

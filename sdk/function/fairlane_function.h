@@ -130,22 +130,25 @@ typedef struct {
     size_t associated_size;
 } fairlane_cipher_t;
 
-/* In a function: opens one, with `memory` bytes for its requests. It blocks the replica, so do it once, at the start. */
+/* In a function: opens one, with `memory` bytes for its requests. It blocks the replica, so do it once, at the start.
+ */
 fairlane_accelerator_t *fairlane_accelerator_open(const char *name, size_t memory);
 /* Likewise in any other process, for the tenant whose `socket` that is. */
 fairlane_accelerator_t *fairlane_accelerator_connect(const char *socket, const char *name, size_t memory);
 /* Takes `accelerator`, which may be NULL. Its requests go on working, and its memory goes back with the last. */
 void fairlane_accelerator_close(fairlane_accelerator_t *accelerator);
 /* With room for up to 16 MiB of input. With stages, each one's output must fit, and takes that memory twice. */
-fairlane_accelerator_request_t *fairlane_accelerator_request_new(fairlane_accelerator_t *accelerator, size_t input_capacity,
-                                         size_t output_capacity);
+fairlane_accelerator_request_t *fairlane_accelerator_request_new(fairlane_accelerator_t *accelerator,
+                                                                 size_t input_capacity, size_t output_capacity);
 /* Takes `request`, which may be NULL, or under way. */
 void fairlane_accelerator_request_free(fairlane_accelerator_request_t *request);
 /* Makes its input `length` bytes long, and gives them to be written before it is submitted. */
 uint8_t *fairlane_accelerator_request_input(fairlane_accelerator_request_t *request, size_t length);
 /* These copy what AES needs, for the next submission alone. With aes-gcm, what is encrypted ends with a 16-byte tag. */
-int fairlane_accelerator_request_set_encryption(fairlane_accelerator_request_t *request, const fairlane_cipher_t *cipher);
-int fairlane_accelerator_request_set_decryption(fairlane_accelerator_request_t *request, const fairlane_cipher_t *cipher);
+int fairlane_accelerator_request_set_encryption(fairlane_accelerator_request_t *request,
+                                                const fairlane_cipher_t *cipher);
+int fairlane_accelerator_request_set_decryption(fairlane_accelerator_request_t *request,
+                                                const fairlane_cipher_t *cipher);
 /* Starts it. FAIRLANE_ERROR_BUSY says that every queue pair is full: wait for an earlier one, and try again. */
 int fairlane_accelerator_request_submit(fairlane_accelerator_request_t *request);
 /* Waits until it has ended; outside a task, that blocks the thread. Gives its output, which lasts until it is next

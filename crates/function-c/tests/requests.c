@@ -12,7 +12,9 @@ static const uint8_t *run(fairlane_accelerator_request_t *request, int decrypts,
     uint8_t *input = fairlane_accelerator_request_input(request, *length);
     for (size_t at = 0; input && at < *length; at++)
         input[at] = bytes[at];
-    if (!input || (decrypts ? fairlane_accelerator_request_set_decryption : fairlane_accelerator_request_set_encryption)(request, &CIPHER) ||
+    if (!input ||
+        (decrypts ? fairlane_accelerator_request_set_decryption
+                  : fairlane_accelerator_request_set_encryption)(request, &CIPHER) ||
         fairlane_accelerator_request_submit(request))
         return NULL;
     return fairlane_accelerator_request_wait(request, length);
