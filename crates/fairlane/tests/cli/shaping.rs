@@ -309,10 +309,10 @@ fn a_refusal_names_the_bottleneck_and_the_most_that_is_then_admitted_and_kept() 
 }
 
 #[test]
-fn a_stray_leaves_others_half_of_what_minimums_leave() {
+fn a_stray_leaves_others_some_of_what_minimums_leave() {
     let stray = tenant("a", "min = '1M IOPS', size = 1125", "size = 9000");
     let report = Folder::new().sim(&[ARRIA, FLAT, &stray, &tenant("b", "", "size = 1024")].concat());
-    assert_near(gbps(&report, "b"), 0.5 / 2.0, 0.03);
+    assert_near(gbps(&report, "b"), 0.1 / 2.0, 0.01);
 }
 
 #[test]

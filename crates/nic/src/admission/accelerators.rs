@@ -8,8 +8,9 @@ use super::Share;
 use super::streams::{self, Stream};
 use crate::costs::{Costs, Station};
 
-/// A minimum may take this much more time than its declared sizes would, out of half of what minimums leave.
+/// A minimum may take this much more time than its declared sizes would, out of all but that part of what minimums leave.
 const HEADROOM: f64 = 1.25;
+const KEPT_FROM_STRAYS: f64 = 0.1;
 /// Minimums that add up to exactly all fit, however their sum was rounded.
 const ROUNDING: f64 = 1e-5;
 
@@ -47,7 +48,7 @@ impl Promises {
             return Err(promises.refusal(scenario, bottleneck));
         }
         for index in 0..promises.streams.len() {
-            let room = |fullness: f64| (1.0 + fullness.min(1.0)) / 2.0 / fullness;
+            let room = |fullness: f64| (1.0 - KEPT_FROM_STRAYS * (1.0 - fullness).max(0.0)) / fullness;
             let share =
                 |(station, need)| need * HEADROOM.min(room(promises.fullness(station))) * f64::from(Tempo::WHOLE);
             promises.streams[index].shares =
