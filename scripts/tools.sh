@@ -34,14 +34,14 @@ unpack_debian() {
         echo "$2 could not be fetched, so its test will skip it" >&2
 }
 
-# Installs Python packages under target/, and puts their programs on the PATH.
-install_python() {
-    local folder=$PWD/target/python
-    if [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]]; then
+# Installs the Python packages of scripts/python-tools.txt under target/, and puts their programs on the PATH.
+install_python_tools() {
+    local folder=$PWD/target/python wanted=scripts/python-tools.txt
+    if ! cmp -s $wanted "$folder/installed"; then
         python3 -c 'import ensurepip' 2>/dev/null || install_debian python3-venv:ensurepip
         python3 -m venv "$folder"
-        "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
-        echo "$*" >"$folder/installed"
+        "$folder/bin/pip" install --quiet --disable-pip-version-check -r $wanted
+        cp $wanted "$folder/installed"
     fi
     PATH=$folder/bin:$PATH
 }

@@ -1,7 +1,11 @@
 //! What is queued and scheduled.
 
+use std::hash::BuildHasher;
+
+use fairlane_report::{Span, Track};
 use fairlane_traffic::Packet;
 
+use crate::Clock;
 use crate::handlers::Handler;
 
 /// One run of one handler on one packet.
@@ -65,6 +69,17 @@ impl Job {
 
     pub(crate) fn add_fault(&mut self, faulted: bool) {
         self.tag |= if faulted { FAULTED } else { 0 };
+    }
+
+    /// What links its packet's way in a trace.
+    pub fn trace_id(&self) -> u64 {
+        rustc_hash::FxBuildHasher.hash_one((self.packet, self.arrival))
+    }
+
+    /// It held `track` for those `cycles`, with so many `bytes`.
+    pub fn span(&self, track: Track, cycles: std::ops::Range<u64>, bytes: u32, clock: Clock) -> Span {
+        let [start_ns, end_ns] = [cycles.start, cycles.end].map(|cycle| clock.nanoseconds(cycle));
+        Span { track, tenant: self.tenant(), id: self.trace_id(), start_ns, end_ns, bytes }
     }
 
     /// Whose it is.

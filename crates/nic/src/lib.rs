@@ -35,7 +35,7 @@ pub use handlers::Handler;
 pub use job::Job;
 pub use ledger::{Ledger, Requests, Resource, Stall, Standing, Tally};
 pub use memory::{CACHED_TENANTS, MemoryImage, node_memory, write_params};
-pub use nic::{Nic, Outputs};
+pub use nic::{Nic, Options};
 pub use report::sources;
 pub use run::{HOST_BASE, Run, Task, Ticket};
 pub use setup::set_up;

@@ -30,10 +30,17 @@ impl Nic<'_> {
                 self.events.tenants[index].0.report(&plan.tenants[index].kernel, |cycle| self.clock.nanoseconds(cycle));
             (standing.link_bound, standing.events, standing.log) = (link_bound, events, self.logs[index].report());
         }
+        let mut cut = None;
+        if let Some((trace, out)) = self.trace.take().map(|trace| *trace) {
+            let accelerators = Vec::from_iter(scenario.accelerators.iter().map(|it| it.name.as_str()));
+            let tenants = Vec::from_iter(scenario.requesters.iter().map(|it| it.name.as_str()));
+            cut = trace.warning();
+            trace.write(out, scenario.device.cores(), &accelerators, &tenants).map_err(output_failed)?;
+        }
         let sources = sources(scenario, &self.traffic);
         let mut report = self.ledger.report((scenario, plan), scenario.device.cores(), now, standings.into_iter());
         (report.interrupted, report.sources) = (interrupted, sources);
-        report.warnings.extend(self.traffic.warnings());
+        report.warnings.extend(self.traffic.warnings().chain(cut));
         for ((tenant, admitted), profile) in
             report.tenants.values_mut().zip(&plan.tenants).zip(self.profiles.iter().flatten())
         {

@@ -45,7 +45,7 @@ fn row_of(event: Step, turn: Turn, cycle: u64) -> Decision {
 
 /// As a [`CoreScheduler`], but told of tenants.
 pub struct Shares {
-    scheduler: Scheduler,
+    pub(crate) scheduler: Scheduler,
     seats: Vec<Seat>,
     owners: Vec<Owner>,
     /// If they are wanted: the calls of `scheduler` that have not been written yet.

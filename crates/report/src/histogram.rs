@@ -3,6 +3,8 @@
 use crate::Summary;
 
 const BATCH: usize = 13;
+/// Those from which a distribution is drawn.
+pub const QUANTILES: [f64; 13] = [0.0, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.997, 0.999, 0.9999];
 
 /// Takes little memory until it has been given a batch of values. Its minimum, mean and maximum are exact.
 #[derive(Clone, Debug)]
@@ -20,6 +22,12 @@ struct Counts {
     min: u64,
     max: u64,
     sum: u128,
+}
+
+impl Counts {
+    fn quantile(&self, fraction: f64) -> u64 {
+        self.buckets.median_equivalent(self.buckets.value_at_quantile(fraction)).clamp(self.min, self.max)
+    }
 }
 
 impl Histogram {
@@ -77,15 +85,19 @@ impl Histogram {
         }
     }
 
+    /// Its value at each of [`QUANTILES`], multiplied by `scale`; or none, if it is empty.
+    pub fn quantiles(&mut self, scale: f64) -> Vec<u64> {
+        self.flush(None);
+        let all = self.counts.iter().flat_map(|counts| QUANTILES.map(|fraction| counts.quantile(fraction)));
+        all.map(|value| (value as f64 * scale).round() as u64).collect()
+    }
+
     /// Its figures, each multiplied by `scale`. All are zero if it is empty.
     pub fn summary(mut self, scale: f64) -> Summary {
         self.flush(None);
         let Some(counts) = self.counts else { return Summary::default() };
         let scaled = |value: u64| (value as f64 * scale).round() as u64;
-        let quantile = |fraction| {
-            let middle = counts.buckets.median_equivalent(counts.buckets.value_at_quantile(fraction));
-            scaled(middle.clamp(counts.min, counts.max))
-        };
+        let quantile = |fraction| scaled(counts.quantile(fraction));
         let (min, max) = (scaled(counts.min), scaled(counts.max));
         let mean = (counts.sum as f64 / counts.buckets.len() as f64 * scale).clamp(min as f64, max as f64);
         Summary { min, mean, p50: quantile(0.5), p99: quantile(0.99), p999: quantile(0.999), max }

@@ -39,11 +39,7 @@ impl<W: Write> PacketLog<W> {
     pub fn new<'a>(out: W, tenants: impl Iterator<Item = &'a str>) -> io::Result<Self> {
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
         writer.write_record(["tenant", "size", "arrival_ns", "start_ns", "end_ns", "release_ns", "core", "outcome"])?;
-        // A spreadsheet would run such a name as a formula.
-        let as_text = |name: &str| {
-            if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.into() }
-        };
-        Ok(Self { writer, names: tenants.map(as_text).collect() })
+        Ok(Self { writer, names: tenants.map(crate::as_cell).collect() })
     }
 
     /// Adds a row.

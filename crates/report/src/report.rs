@@ -122,6 +122,9 @@ pub struct Tenant {
     pub gbps: f64,
     pub handler_cycles: Summary,
     pub latency_ns: Summary,
+    /// At each of [`QUANTILES`](crate::QUANTILES), if it has any. For charts.
+    #[serde(skip)]
+    pub latency_quantiles_ns: Vec<u64>,
     pub completion_ns: u64,
     pub bottleneck: Bottleneck,
     pub suspended: bool,
@@ -137,6 +140,21 @@ pub struct Tenant {
     pub host: Option<Host>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+}
+
+impl Tenant {
+    /// Requests as if they were packets: their sum, and the slowest accelerator's latency.
+    pub fn of_requests<'a>(accelerators: impl Iterator<Item = &'a Accelerator>) -> Self {
+        let mut all = Self::default();
+        for Accelerator { requests, failed, gbps, iops, latency_ns, .. } in accelerators {
+            let (packets, most) = (&mut all.packets, &mut all.latency_ns);
+            (all.gbps, all.mpps) = (all.gbps + gbps, all.mpps + iops / 1e6);
+            (packets.offered, packets.faulted) = (packets.offered + requests, packets.faulted + failed);
+            (most.p50, most.p99) = (most.p50.max(latency_ns.p50), most.p99.max(latency_ns.p99));
+            (most.p999, most.max) = (most.p999.max(latency_ns.p999), most.max.max(latency_ns.max));
+        }
+        all
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -209,6 +227,15 @@ pub struct Busy {
     pub to_host: f64,
     pub from_wire: f64,
     pub to_wire: f64,
+}
+
+impl Busy {
+    /// Each that was used at all, by its name.
+    pub fn used(&self) -> impl Iterator<Item = (&str, f64)> {
+        let names = ["from the host", "to the host", "from the wire", "to the wire"];
+        let links = names.into_iter().zip([self.from_host, self.to_host, self.from_wire, self.to_wire]);
+        self.accelerators.iter().map(|(name, &busy)| (name.as_str(), busy)).chain(links).filter(|it| it.1 > 0.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -341,6 +368,7 @@ pub struct Timeline {
     pub core_cycles: Vec<u64>,
     pub completed: Vec<u64>,
     pub egress_bytes: Vec<u64>,
+    pub buffer_bytes: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -3,16 +3,12 @@
 use std::fmt::{Display, Formatter, Result};
 
 use crate::{
-    Busy, Cache, Event, Expectation, Host, Port, PortCounts, ProfileRow, Report, Share, Summary, Tenant, count,
-    duration, printable, rate, size, table,
+    Cache, Event, Host, Port, PortCounts, ProfileRow, Report, Share, Summary, Tenant, count, duration, percent,
+    printable, rate, size, table,
 };
 
 const LOG_LINES: usize = 20;
 const PROFILE_ROWS: usize = 12;
-
-fn percent(fraction: f64) -> String {
-    format!("{:.*}%", if fraction > 0.0 && fraction < 0.001 { 3 } else { 1 }, 100.0 * fraction)
-}
 
 fn shares(share: Share) -> [String; 2] {
     [percent(share.used), percent(share.promised)]
@@ -39,7 +35,8 @@ impl Display for Report {
 }
 
 impl Report {
-    fn verb(&self) -> &'static str {
+    /// How it was made, to go before its duration.
+    pub fn verb(&self) -> &'static str {
         if self.live {
             "Served for"
         } else if self.interrupted {
@@ -139,15 +136,8 @@ impl Report {
         ];
         let mut used = tables.into_iter().filter(|(_, rows)| !rows.is_empty());
         used.try_for_each(|(headings, rows)| writeln!(f, "\n{}", table(headings, rows.into_iter())))?;
-        let Some(Busy { accelerators, from_host, to_host, from_wire, to_wire }) = &self.busy else { return Ok(()) };
-        let links = [
-            ("from the host", from_host),
-            ("to the host", to_host),
-            ("from the wire", from_wire),
-            ("to the wire", to_wire),
-        ];
-        let used = accelerators.iter().map(|(name, busy)| (name.as_str(), busy)).chain(links).filter(|it| *it.1 > 0.0);
-        let used = Vec::from_iter(used.map(|(name, &busy)| format!("{} {}", printable(name), percent(busy))));
+        let used = self.busy.iter().flat_map(|busy| busy.used());
+        let used = Vec::from_iter(used.map(|(name, busy)| format!("{} {}", printable(name), percent(busy))));
         if used.is_empty() { Ok(()) } else { writeln!(f, "\nBusy: {}.", used.join(", ")) }
     }
 }
@@ -176,7 +166,9 @@ fn details(f: &mut Formatter<'_>, name: &str, tenant: &Tenant) -> Result {
         counts.iter().filter(|counted| counted.0 > 0).map(|(packets, what)| format!("{} {what}", count(*packets))),
     );
     lines.extend(tenant.swapped.then(|| "its kernel came from `ctl kernel`, and not from the scenario".into()));
-    lines.extend(tenant.expectations.iter().map(expectation));
+    lines.extend(
+        tenant.expectations.iter().map(|it| format!("{} {}", if it.met { "met" } else { "MISSED" }, it.comparison())),
+    );
     lines.extend(tenant.log.text.lines().take(LOG_LINES).map(|line| format!("| {}", line.replace('\t', "    "))));
     if tenant.log.text.lines().count() > LOG_LINES || tenant.log.dropped_bytes > 0 {
         lines.push("| … (--json has more)".into());
@@ -190,16 +182,6 @@ fn details(f: &mut Formatter<'_>, name: &str, tenant: &Tenant) -> Result {
         writeln!(f, "\nCycles of {name}, by line:\n{}", profile_table(&profile.lines))?;
     }
     Ok(())
-}
-
-fn expectation(expectation: &Expectation) -> String {
-    let Expectation { key, limit, measured, unit, met } = *expectation;
-    let show = |value: f64| match unit {
-        "ns" => duration(value.round() as u64),
-        "fraction" => format!("{}%", rate(100.0 * value)),
-        _ => format!("{} {unit}", rate(value)),
-    };
-    format!("{} {key}: {} against {}", if met { "met" } else { "MISSED" }, show(measured), show(limit))
 }
 
 fn profile_table(rows: &[ProfileRow]) -> String {

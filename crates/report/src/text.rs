@@ -12,6 +12,17 @@ pub fn rate(value: f64) -> String {
     if value > 0.0 && value < 0.01 { format!("{value:.1e}") } else { format!("{value:.2}") }
 }
 
+/// To one decimal, or to more if it is below 1%.
+pub fn percent(fraction: f64) -> String {
+    let more = [0.009995, 0.0009995].iter().filter(|&&below| fraction > 0.0 && fraction < below).count();
+    format!("{:.*}%", 1 + more, 100.0 * fraction)
+}
+
+/// For a CSV file: with a `'` before what a spreadsheet would run as a formula.
+pub fn as_cell(text: &str) -> String {
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.into() }
+}
+
 /// To one decimal at most, with a unit.
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(3);

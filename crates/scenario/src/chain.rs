@@ -312,6 +312,10 @@ impl Route {
 struct Argument(String);
 
 impl Field for Argument {
+    fn schema() -> serde_json::Value {
+        serde_json::json!({ "type": ["string", "number", "boolean"] })
+    }
+
     fn read(node: &tree::Node) -> Result<Self> {
         let text = match node.value {
             Value::Boolean(flag) => flag.to_string(),
@@ -446,7 +450,7 @@ impl Grants {
     const KEYS: [&str; 6] = ["env", "read", "write", "network", "memory", "cpus"];
 
     fn read(fields: &mut Fields) -> Result<Self> {
-        let folder = std::path::absolute(fields.folder.join(".")).unwrap_or_else(|_| fields.folder.into());
+        let folder = std::path::absolute(fields.folder.join(".")).unwrap_or_else(|_| fields.folder.join("."));
         let mut paths = |key| -> Result<Vec<_>> {
             let names = fields.get::<Vec<_>>(key)?.unwrap_or_default();
             Ok(names.into_iter().map(|Argument(name)| folder.join(name)).collect())
@@ -485,6 +489,7 @@ fn environment(fields: &mut Fields) -> Result<Vec<(String, String)>> {
         }
         Ok((name.clone(), Argument::read(node)?.0))
     };
+    fields.allow_names();
     for name in table.keys() {
         fields.ignore(name);
         fields.note(name, "(hidden)".into());

@@ -41,6 +41,10 @@ impl Curve {
 }
 
 impl Field for Curve {
+    fn schema() -> serde_json::Value {
+        serde_json::json!({ "type": "array", "description": "pairs of a size and a rate" })
+    }
+
     fn read(node: &Node) -> Result<Self> {
         const WANTED: &str = "sizes with their rates, as in [[64, \"2Gbit/s\"], [4096, \"20Gbit/s\"]]";
         let refuse = |node: &Node, cause: &str| Error::new(cause).at(&node.place, "").remedy(format!("write {WANTED}"));

@@ -28,6 +28,8 @@ pub struct Device {
     pub clusters: u32,
     pub cores_per_cluster: u32,
     pub slots_per_cluster: u32,
+    /// Of its last cluster. That lacks as many slots.
+    missing_cores: u32,
     pub link_bits_per_second: f64,
     pub frame_overhead: u32,
     pub mtu: u32,
@@ -145,11 +147,17 @@ fn access_cycles(fields: &mut Fields) -> Result<AccessCycles> {
 
 impl Device {
     pub fn cores(&self) -> u32 {
-        self.clusters * self.cores_per_cluster
+        self.clusters * self.cores_per_cluster - self.missing_cores
     }
 
     pub fn slots(&self) -> u32 {
-        self.clusters * self.slots_per_cluster
+        self.clusters * self.slots_per_cluster - self.missing_cores
+    }
+
+    /// The cores and the slots of one cluster.
+    pub fn cluster(&self, index: usize) -> (u32, u32) {
+        let missing = if index + 1 == self.clusters as usize { self.missing_cores } else { 0 };
+        (self.cores_per_cluster - missing, self.slots_per_cluster - missing)
     }
 
     pub(crate) fn read(fields: &mut Fields) -> Result<Self> {
@@ -175,9 +183,14 @@ impl Device {
 
     fn read_merged(fields: &mut Fields, stated_slots: bool) -> Result<Self> {
         fields.ignore("preset");
-        let (clock, clusters) =
+        let (clock, mut clusters) =
             (fields.require("clock", Hertz(1_000_000)..=Hertz(10_000_000_000))?, fields.require("clusters", 1..=256)?);
         let cores_per_cluster = fields.require("cores_per_cluster", 1..=63)?;
+        let cores = fields.within("cores", 1..=256 * cores_per_cluster)?;
+        if let Some(cores) = cores {
+            clusters = u32::div_ceil(cores, cores_per_cluster);
+            fields.note("clusters", clusters.into());
+        }
         let mut slots_per_cluster = fields.require("slots_per_cluster", 1..=64)?;
         if slots_per_cluster < cores_per_cluster && !stated_slots {
             slots_per_cluster = cores_per_cluster + 1;
@@ -214,6 +227,7 @@ impl Device {
             clusters,
             cores_per_cluster,
             slots_per_cluster,
+            missing_cores: cores.map_or(0, |cores| clusters * cores_per_cluster - cores),
             link_bits_per_second,
             frame_overhead: size(fields, "frame_overhead", 0, 1024)? as u32,
             mtu: size(fields, "mtu", 64, 1 << 20)? as u32,

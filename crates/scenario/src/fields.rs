@@ -2,21 +2,28 @@
 //! the table back resolved.
 
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fmt::Display, str::FromStr};
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
 use crate::error::suggest;
+use crate::schema::Shape;
 use crate::tree::{Node, Value};
 use crate::units::{Bytes, Hertz, Rate, Time};
+use crate::written::Folder;
 use crate::{Error, Place, Result};
 
 /// What a key can hold.
 pub(crate) trait Field: Sized {
     fn read(node: &Node) -> Result<Self>;
     fn to_json(&self) -> Json;
+
+    /// Its JSON Schema.
+    fn schema() -> Json {
+        json!({ "type": ["string", "number"] })
+    }
 }
 
 impl Node {
@@ -76,6 +83,10 @@ macro_rules! choices {
             fn to_json(&self) -> serde_json::Value {
                 match self { $(Self::$variant => $word.into()),* }
             }
+
+            fn schema() -> serde_json::Value {
+                serde_json::json!({ "enum": [$($word),*] })
+            }
         }
     };
 }
@@ -91,7 +102,9 @@ macro_rules! quantities {
             fn to_json(&self) -> Json {
                 self.to_string().into()
             }
-        }
+
+fn schema() -> Json { json!({ "type": "string", "description": $wanted }) }
+}
     )*};
 }
 quantities!(
@@ -100,13 +113,19 @@ quantities!(
     Hertz: "a frequency, such as \"1GHz\""
 );
 
+const SIZE: &str = "a size, such as 512, \"4KiB\" or \"1.5 MB\"";
+
 impl Field for Bytes {
     fn read(node: &Node) -> Result<Self> {
-        node.parse("a size, such as 512, \"4KiB\" or \"1.5 MB\"")
+        node.parse(SIZE)
     }
 
     fn to_json(&self) -> Json {
         self.0.into()
+    }
+
+    fn schema() -> Json {
+        json!({ "type": ["integer", "string"], "description": SIZE })
     }
 }
 
@@ -121,7 +140,9 @@ macro_rules! integers {
             fn to_json(&self) -> Json {
                 (*self).into()
             }
-        }
+
+fn schema() -> Json { json!({ "type": "integer", "minimum": Self::MIN }) }
+}
     )*};
 }
 integers!(u8, u16, u32, u64, i64);
@@ -142,6 +163,10 @@ impl Field for f64 {
     fn to_json(&self) -> Json {
         (*self).into()
     }
+
+    fn schema() -> Json {
+        json!({ "type": "number" })
+    }
 }
 
 impl Field for bool {
@@ -151,6 +176,10 @@ impl Field for bool {
 
     fn to_json(&self) -> Json {
         (*self).into()
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "boolean" })
     }
 }
 
@@ -181,6 +210,10 @@ impl<T: Field> Field for Vec<T> {
     fn to_json(&self) -> Json {
         self.iter().map(T::to_json).collect()
     }
+
+    fn schema() -> Json {
+        json!({ "anyOf": [{ "type": "array", "items": T::schema() }, T::schema()] })
+    }
 }
 
 /// A file that the scenario names.
@@ -204,20 +237,41 @@ impl FilePath {
 pub(crate) struct Fields<'a> {
     table: &'a IndexMap<String, Node>,
     pub(crate) node: &'a Node,
-    pub(crate) folder: &'a Path,
+    pub(crate) folder: &'a Folder,
     known: Vec<&'a str>,
     resolved: Map<String, Json>,
+    /// Of this table, while a schema is being made.
+    shape: Option<Shape>,
 }
 
 impl<'a> Fields<'a> {
-    pub(crate) fn new(node: &'a Node, folder: &'a Path) -> Result<Self> {
+    pub(crate) fn new(node: &'a Node, folder: &'a Folder) -> Result<Self> {
         let Value::Table(table) = &node.value else {
             let error = node.expected("a table of keys");
             return Err(error.remedy(
                 "write a heading in single brackets, as in [tenants.NAME] or [nodes.NAME], or { key = value }",
             ));
         };
-        Ok(Self { table, node, folder, known: Vec::new(), resolved: Map::new() })
+        Ok(Self { table, node, folder, known: Vec::new(), resolved: Map::new(), shape: None })
+    }
+
+    /// Notes in `shape` what is asked of it.
+    pub(crate) fn describing(self, shape: Shape) -> Self {
+        Self { shape: Some(shape), ..self }
+    }
+
+    fn shape_of(&self, key: &str) -> Option<Shape> {
+        self.shape.as_ref().map(|shape| shape.of(key))
+    }
+
+    /// For the schema: the key takes this too, which the caller reads by itself.
+    pub(crate) fn allow(&self, key: &str, schema: impl FnOnce() -> Json) {
+        self.shape_of(key).into_iter().zip([schema]).for_each(|(shape, schema)| shape.allow(schema()));
+    }
+
+    /// Likewise: its keys are names, of the user's choice.
+    pub(crate) fn allow_names(&self) {
+        self.shape.iter().for_each(Shape::allow_names);
     }
 
     /// Of the key's value, or of the table if it is absent.
@@ -248,12 +302,14 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn get<T: Field>(&mut self, key: &'a str) -> Result<Option<T>> {
+        self.allow(key, T::schema);
         let value = self.raw(key).map(T::read).transpose()?;
         value.iter().for_each(|value| self.note(key, value.to_json()));
         Ok(value)
     }
 
     pub(crate) fn or<T: Field>(&mut self, key: &'a str, default: T) -> Result<T> {
+        self.allow(key, T::schema);
         let value = self.raw(key).map_or(Ok(default), T::read)?;
         self.note(key, value.to_json());
         Ok(value)
@@ -304,8 +360,13 @@ impl<'a> Fields<'a> {
         Ok(self.get(key)?.map(|name: String| FilePath { path: self.folder.join(name), place: self.place(key).clone() }))
     }
 
-    fn nested<T>(&self, node: &Node, read: impl FnOnce(&mut Fields) -> Result<T>) -> Result<(T, Json)> {
-        let mut fields = Fields::new(node, self.folder)?;
+    fn nested<T>(
+        &self,
+        node: &Node,
+        shape: Option<Shape>,
+        read: impl FnOnce(&mut Fields) -> Result<T>,
+    ) -> Result<(T, Json)> {
+        let mut fields = Fields { shape, ..Fields::new(node, self.folder)? };
         let value = read(&mut fields)?;
         Ok((value, fields.finish()?))
     }
@@ -314,7 +375,7 @@ impl<'a> Fields<'a> {
     pub(crate) fn table<T>(&mut self, key: &'a str, read: impl FnOnce(&mut Fields) -> Result<T>) -> Result<T> {
         let empty = Node::empty_table(&self.node.place);
         let node = self.raw(key).unwrap_or(&empty);
-        let (value, resolved) = self.nested(node, read)?;
+        let (value, resolved) = self.nested(node, self.shape_of(key), read)?;
         if resolved.as_object().is_some_and(|table| !table.is_empty()) {
             self.note(key, resolved);
         }
@@ -323,7 +384,9 @@ impl<'a> Fields<'a> {
 
     /// Reads `node` in place of this table.
     pub(crate) fn instead<T>(&mut self, node: &Node, read: impl FnOnce(&mut Fields) -> Result<T>) -> Result<T> {
-        let (value, Json::Object(resolved)) = self.nested(node, read)? else { unreachable!("a table resolves to one") };
+        let (value, Json::Object(resolved)) = self.nested(node, self.shape.clone(), read)? else {
+            unreachable!("a table resolves to one")
+        };
         self.known.extend(self.table.keys().map(String::as_str));
         self.resolved.extend(resolved);
         Ok(value)
@@ -335,9 +398,10 @@ impl<'a> Fields<'a> {
         key: &'a str,
         mut read: impl FnMut(&mut Fields) -> Result<T>,
     ) -> Result<Option<Vec<T>>> {
+        self.shape_of(key).iter().for_each(Shape::allow_list);
         let Some(node) = self.raw(key) else { return Ok(None) };
         let (values, resolved): (Vec<_>, Vec<_>) =
-            items(node).iter().map(|item| self.nested(item, &mut read)).collect::<Result<_>>()?;
+            items(node).iter().map(|item| self.nested(item, self.shape_of(key), &mut read)).collect::<Result<_>>()?;
         self.note(key, resolved.into());
         Ok(Some(values))
     }
@@ -349,6 +413,7 @@ impl<'a> Fields<'a> {
         limit: usize,
         mut read: impl FnMut(&str, &mut Fields) -> Result<T>,
     ) -> Result<Vec<T>> {
+        self.allow_names();
         if let Some((_, node)) = self.table.get_index(limit) {
             return Err(Error::new(format!("there are {} {what}, and the limit is {limit}", self.table.len()))
                 .at(&node.key_place, "the first one too many")
@@ -363,6 +428,7 @@ impl<'a> Fields<'a> {
         self.known.extend(more);
         self.known.sort_unstable();
         self.known.dedup();
+        self.known.iter().for_each(|key| drop(self.shape_of(key)));
         let Some((key, node)) = self.table.iter().find(|(key, _)| self.known.binary_search(&key.as_str()).is_err())
         else {
             return Ok(());

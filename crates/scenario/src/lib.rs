@@ -19,12 +19,14 @@ mod policy;
 mod request_source;
 mod requester;
 mod rule;
+mod schema;
 mod source;
 mod tenant;
 mod text;
 mod tree;
 pub mod units;
 mod workload;
+mod written;
 
 use std::path::{Path, PathBuf};
 
@@ -46,14 +48,17 @@ pub use policy::{Buffers, CacheSharing, FragmentIn, Overflow, Policy, Precision,
 pub use request_source::RequestSource;
 pub use requester::{Allotment, Requester};
 pub use rule::{Rule, TCP, UDP, protocol_name};
+pub use schema::schema;
 pub use source::{Arrivals, Capture, Generated, Payload, Side, Size, Source, SourceKind, Steering};
 pub use tenant::{
     Egress, Expect, Group, HANDLER_KEYS, Handlers, KernelSource, Memories, SendFrom, Tenant, View, Weights,
 };
 pub use text::{in_real_folder, read_bounded};
 pub use workload::{Popularity, Workload};
+pub use written::{Written, dotted, inline};
 
 use fields::Fields;
+use written::Folder;
 
 /// The version of the scenario format.
 pub const VERSION: u32 = 1;
@@ -74,30 +79,6 @@ pub enum Purpose {
     Sim,
     /// If it has nodes, it has no sources and no duration.
     Serve,
-}
-
-/// A scenario as it was written.
-#[derive(Clone, Debug)]
-pub struct Written {
-    /// Of its file.
-    pub path: PathBuf,
-    /// That file's.
-    pub text: String,
-    /// Each `KEY=VALUE` that goes over it.
-    pub settings: Vec<String>,
-}
-
-impl Written {
-    /// Whether it has that key at its top level, however empty.
-    pub fn has(&self, key: &str) -> Result<bool> {
-        Ok(Fields::new(&self.tree()?, Path::new(""))?.has(key))
-    }
-
-    fn tree(&self) -> Result<tree::Node> {
-        let mut root = tree::parse(self.path.display().to_string(), &self.text)?;
-        self.settings.iter().try_for_each(|setting| root.apply(setting))?;
-        Ok(root)
-    }
 }
 
 /// Everything that a run depends on, but for the files that it names.
@@ -142,23 +123,9 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// Reads the file at `path`, and applies `KEY=VALUE` settings over it.
-    pub fn load(path: &Path, settings: &[String], purpose: Purpose) -> Result<Self> {
-        Self::parse(&Self::text(path)?, path, settings, purpose)
-    }
-
-    /// The text of the file at `path`.
-    pub fn text(path: &Path) -> Result<String> {
-        text::read(path).map_err(|cause| {
-            Error::new(format!("cannot read the scenario {}: {cause}", path.display()))
-                .remedy("name a TOML file; `fairlane init DIR` writes one to start from")
-        })
-    }
-
     /// Reads `text` as if it were the file at `path`.
     pub fn parse(text: &str, path: &Path, settings: &[String], purpose: Purpose) -> Result<Self> {
-        let written = Written { path: path.into(), text: text.into(), settings: settings.into() };
-        Self::read(&written.tree()?, &written, purpose)
+        Written { path: path.into(), text: text.into(), settings: settings.into() }.read(purpose)
     }
 
     /// What a node of a cluster serves: the keys about the machine from its `own` file, and the rest from what the
@@ -170,11 +137,10 @@ impl Scenario {
             shared.retain(|key| !cluster::OWN_KEYS.contains(&key));
             root.overlay(&shared);
         }
-        Self::read(&root, own, Purpose::Serve)
+        Self::read(Fields::new(&root, &Folder::of(&own.path, Default::default()))?, own, Purpose::Serve)
     }
 
-    fn read(root: &tree::Node, written: &Written, purpose: Purpose) -> Result<Self> {
-        let mut fields = Fields::new(root, written.path.parent().unwrap_or(Path::new("")))?;
+    fn read(mut fields: Fields, written: &Written, purpose: Purpose) -> Result<Self> {
         if fields.or("version", VERSION)? != VERSION {
             return Err(Error::new("this scenario is for another version of the format")
                 .at(fields.place("version"), format!("this program reads version {VERSION}"))

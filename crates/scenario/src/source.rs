@@ -356,6 +356,7 @@ pub(crate) fn word_or_table<T: Clone>(
     words: &[(&str, T)],
     table: impl FnOnce(&mut Fields) -> Result<T>,
 ) -> Result<T> {
+    fields.allow(key, || json!({ "enum": Vec::from_iter(words.iter().map(|word| word.0)) }));
     let index = match fields.raw(key) {
         Some(node) if matches!(node.value, Value::Table(_)) => return fields.table(key, table),
         Some(node) => node.choice(&words.iter().map(|word| word.0).zip(0..).collect::<Vec<_>>())?,

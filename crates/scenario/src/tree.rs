@@ -81,6 +81,17 @@ impl Node {
         Self { value: Value::Table(IndexMap::new()), place: place.clone(), key_place: place.clone() }
     }
 
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Text(text) => text.as_str().into(),
+            Value::Integer(number) => i64::try_from(*number).map_or_else(|_| number.to_string().into(), Into::into),
+            Value::Float(number) => (*number).into(),
+            Value::Boolean(flag) => (*flag).into(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Table(table) => table.iter().map(|(key, node)| (key.clone(), node.to_json())).collect(),
+        }
+    }
+
     /// Lays `over` on top: tables merge, and anything else is replaced.
     pub(crate) fn overlay(&mut self, over: &Self) {
         let (Value::Table(table), Value::Table(changes)) = (&mut self.value, &over.value) else {

@@ -55,7 +55,7 @@ impl Sim<'_> {
             gate.charge((asker, bucket), bytes, cycles, now);
         }
         let (command, called) = (index * COMMANDS + free, slot.call.map_or(now, |(_, since)| since));
-        let item = datapath.request((asker, command), (bytes, cycles), (called, now));
+        let item = datapath.request((asker, command, &slot.run.job), (bytes, cycles), (called, now));
         chip.datapath_due = now;
         chip.requests[command] = Some(Queued { request, outcome: Some(outcome), called, item });
         chip.commands[index][free] = Command::new(Transfer::whole(Route::Accelerator, 0), slot.handle, 0);

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use fairlane_kernel::layout::SCRATCHPADS;
-use fairlane_kernel::{Engine as KernelEngine, Hart, Target, Timing};
-use fairlane_nic::{Nic, Outputs, Plan, Run};
+use fairlane_kernel::{Hart, Target, Timing};
+use fairlane_nic::{Nic, Options, Plan, Run};
 use fairlane_scenario::{Device, Error, FragmentIn, Result, Scenario, Weights};
 use fairlane_sched::{Fragmenter, IoPolicy};
 
@@ -53,18 +53,13 @@ pub(crate) fn lay_out(lengths: impl Iterator<Item = usize>) -> Vec<Range<usize>>
 }
 
 impl<'a> Sim<'a> {
-    pub(crate) fn new(
-        scenario: &'a Scenario,
-        plan: &'a Plan,
-        engine: KernelEngine,
-        outputs: Outputs<'a>,
-    ) -> Result<Self> {
+    pub(crate) fn new(scenario: &'a Scenario, plan: &'a Plan, options: Options<'a>) -> Result<Self> {
         let (device, policy, cache) = (&scenario.device, &scenario.policy, &scenario.device.instruction_cache);
         let lines = lay_out(plan.kernels.iter().map(|kernel| kernel.code().len().div_ceil(cache.line as usize)));
         let (all_lines, cache_lines) = (lines.last().map_or(0, |last| last.end), (cache.size / cache.line) as usize);
         let can_miss = !scenario.run.warm_caches || all_lines > cache_lines;
         let timing = timing(device, can_miss);
-        let nic = Nic::new(scenario, plan, &timing, engine, outputs)?;
+        let nic = Nic::new(scenario, plan, &timing, options)?;
         let code = |(index, lines): (usize, Range<usize>)| Code {
             // A line counts once in a slice, so code that overflows the cache must not get round it twice in one.
             slice_cycles: device.slice_cycles.min(if lines.len() > cache_lines { cache.size / 4 } else { u32::MAX }),

@@ -25,7 +25,7 @@ pub(crate) struct Cluster {
     /// Masks.
     pub(crate) free_slots: u64,
     pub(crate) idle_cores: u64,
-    /// Slots in use.
+    /// Slots in use, or missing.
     pub(crate) load: u32,
     /// Slots whose packets wait for a core.
     pub(crate) waiting: VecDeque<usize>,
@@ -38,13 +38,13 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(device: &Device, index: usize, all_lines: usize) -> Self {
-        let all = |count: u32| u64::MAX >> (64 - count);
+        let (all, (cores, slots)) = (|count: u32| u64::MAX >> (64 - count), device.cluster(index));
         Self {
             first_slot: index * device.slots_per_cluster as usize,
             first_core: index * device.cores_per_cluster as usize,
-            free_slots: all(device.slots_per_cluster),
-            idle_cores: all(device.cores_per_cluster),
-            load: 0,
+            free_slots: all(slots),
+            idle_cores: all(cores),
+            load: device.slots_per_cluster - slots,
             waiting: VecDeque::new(),
             ring_words: 0,
             l1: L1Traffic::new(device.beat, device.l1_banks),

@@ -2,6 +2,7 @@
 
 use fairlane_kernel::BANKS;
 use fairlane_nic::{Resource, Stall, Ticket};
+use fairlane_report::Track;
 use fairlane_sched::ComputePolicy;
 
 use crate::chip::Chip;
@@ -77,7 +78,9 @@ impl Sim<'_> {
         let slot = &mut self.slots[index];
         slot.received = job.arrival + chip.wire.cycles(job.packet.size);
         // On a slow link, it is the packet's last byte that the copy has to wait for.
-        let copied = dma.occupy(read, beats).max(slot.received) + u64::from(timing.copy_cycles);
+        let (moved, track) = (dma.occupy(read, beats), Track::Cluster(cluster_index as u32));
+        chip.nic.trace(|clock| job.span(track, moved - u64::from(beats)..moved, job.packet.size, clock));
+        let copied = moved.max(slot.received) + u64::from(timing.copy_cycles);
         slot.clock = copied.max(chosen + u64::from(timing.decision_cycles));
         slot.run.assign(ticket);
         index

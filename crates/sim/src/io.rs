@@ -1,7 +1,7 @@
 //! Commands: from a core, through an engine, and back to whoever waits for them.
 
 use fairlane_nic::{Resource, Route, Stall};
-use fairlane_report::{Decision, Scheduled, Step};
+use fairlane_report::{Decision, Scheduled, Step, Track};
 
 use crate::chip::Chip;
 use crate::datapath::Owner;
@@ -33,6 +33,15 @@ pub(crate) fn stall_of(route: Route) -> Stall {
 #[inline]
 fn resource_of(engine: usize) -> Resource {
     if engine == EGRESS { Resource::Egress } else { Resource::Dma }
+}
+
+fn track_of(engine: usize) -> Track {
+    match engine {
+        EGRESS => Track::Egress,
+        TO_HOST => Track::DmaToHost,
+        FROM_HOST => Track::DmaFromHost,
+        _ => Track::Cluster((engine - LOCAL) as u32),
+    }
 }
 
 impl Sim<'_> {
@@ -88,6 +97,8 @@ impl Sim<'_> {
                 ..Decision::default()
             })
         });
+        chip.nic
+            .trace(|clock| slot.run.job.span(track_of(index), now..now + u64::from(piece.beats), piece.bytes, clock));
         if index != EGRESS {
             chip.nic.charge(tenant, Resource::Dma, piece.bytes.into());
         } else if let Some(bytes) = piece.packet_bytes {
@@ -100,7 +111,7 @@ impl Sim<'_> {
             chip.nic.set_waiting(tenant, resource_of(index), false, now);
         }
         if let Some(datapath) = chip.datapath.as_mut().filter(|_| crosses) {
-            datapath.cross(index, piece, now);
+            datapath.cross(index, piece, &slot.run.job, now);
             chip.datapath_due = now;
         } else if piece.is_last {
             chip.commands.as_flattened_mut()[piece.command].ends = piece.arrives;

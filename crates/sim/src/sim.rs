@@ -3,9 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::{ControlFlow, Range};
 
-use fairlane_kernel::Engine;
-use fairlane_nic::{MemoryImage, Outputs, Plan, Violation};
-use fairlane_report::Report;
+use fairlane_nic::{MemoryImage, Options, Plan, Violation};
+use fairlane_report::{Report, Track};
 use fairlane_scenario::units::Time;
 use fairlane_scenario::{Error, Result, Scenario};
 use fairlane_sched::ComputePolicy;
@@ -58,11 +57,10 @@ pub(crate) struct Sim<'a> {
 pub fn simulate<'a>(
     scenario: &'a Scenario,
     plan: &'a Plan,
-    engine: Engine,
-    outputs: Outputs<'a>,
+    options: Options<'a>,
     watch: &mut dyn FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<(Report, Vec<MemoryImage>)> {
-    let mut sim = Sim::new(scenario, plan, engine, outputs)?;
+    let mut sim = Sim::new(scenario, plan, options)?;
     let (duration, interrupted) = (scenario.run.duration.map(|_| sim.end), sim.run(watch)?);
     let last_request = sim.chip.datapath.as_ref().map_or(0, |datapath| datapath.last_end);
     let end = if interrupted { sim.chip.now } else { duration.unwrap_or(sim.last_activity.max(last_request)) };
@@ -72,6 +70,10 @@ pub fn simulate<'a>(
         sim.deliver_event();
     }
     sim.charge_running_cores(end);
+    for slot in sim.slots.iter().filter(|slot| slot.is_running() && slot.started < end) {
+        let (job, track) = (&slot.run.job, Track::Core(slot.core as u32));
+        sim.chip.nic.trace(|clock| job.span(track, slot.started..end, job.packet.size, clock));
+    }
     let Chip { nic, clusters, memory, datapath, .. } = sim.chip;
     let busy = datapath.map(|mut datapath| datapath.busy(end, &nic));
     let is_occupied =

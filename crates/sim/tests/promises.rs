@@ -3,8 +3,7 @@
 use std::fmt::Write;
 use std::ops::{ControlFlow, RangeInclusive};
 
-use fairlane_kernel::Engine;
-use fairlane_nic::{Outputs, Plan};
+use fairlane_nic::{Options, Plan};
 use fairlane_report::Report;
 use fairlane_scenario::units::Rate;
 use fairlane_scenario::{Purpose, Scenario};
@@ -141,7 +140,7 @@ impl Case {
 
     fn run(&self, seconds: f64) -> Report {
         let ((scenario, plan), watch) = (self.admit(seconds).unwrap(), &mut |_| ControlFlow::Continue(()));
-        fairlane_sim::simulate(&scenario, &plan, Engine::Interpreter, Outputs::default(), watch).unwrap().0
+        fairlane_sim::simulate(&scenario, &plan, Options::default(), watch).unwrap().0
     }
 }
 
@@ -197,6 +196,12 @@ fn check_all(seeds: u64, largest: u32) {
 #[test]
 fn minimums_and_maximums_hold_and_nothing_is_wasted() {
     check_all(60, 32 << 10);
+}
+
+#[test]
+#[ignore = "long: run it with --release"]
+fn a_thousand_scenarios_with_small_requests() {
+    check_all(1000, 32 << 10);
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub use request_feed::{Drawn, RequestFeed};
 pub use traffic::{Load, Offer, Question, SourceSummary, Traffic};
 
 /// A packet's descriptor. Its bytes are made, or fetched, only when [`Traffic::fill`] is asked for them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(C, packed(4))]
 pub struct Packet {
     /// Its number within a generated source, or where a captured one's bytes are kept.

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use fairlane_scenario::{Error, Result};
-
-use crate::{kernels, output, toolchain};
+use fairlane_workbench::{kernels, output, toolchain};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -6,9 +6,9 @@ use fairlane_report::{count, table};
 use fairlane_scenario::units::Rate;
 use fairlane_scenario::{CacheSharing, Purpose, Result, Scenario, Sharing, Side};
 use fairlane_traffic::Traffic;
+use fairlane_workbench::{kernels, output};
 
 use super::{ScenarioArguments, warn};
-use crate::{kernels, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,10 +27,9 @@ impl Arguments {
             warn(&configuration.warnings);
             return output::print(&configuration.to_string());
         }
-        let (path, settings) = (&self.scenario.scenario, &self.scenario.settings);
-        let text = Scenario::text(path)?;
-        let simulated = Scenario::parse(&text, path, settings, Purpose::Sim);
-        match Scenario::parse(&text, path, settings, Purpose::Serve) {
+        let written = self.scenario.load()?;
+        let simulated = written.read(Purpose::Sim);
+        match written.read(Purpose::Serve) {
             #[cfg(target_os = "linux")]
             Ok(served) if !served.nodes.is_empty() || served.cluster.is_some() => {
                 return self.for_nodes(served, simulated);

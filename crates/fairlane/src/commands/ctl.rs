@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use fairlane_live::{Area, Binary, MAX_TRANSFER_BYTES, Request, ask, pack};
 use fairlane_report::{count, duration, printable, table};
 use fairlane_scenario::units::Bytes;
-use fairlane_scenario::{Error, Purpose, Result, Scenario, read_bounded};
+use fairlane_scenario::{Error, Purpose, Result, Scenario, Written, read_bounded};
+use fairlane_workbench::kernels;
+use fairlane_workbench::output::{self, Output};
 use serde_json::{Value, json};
 
 use super::{ScenarioArguments, warn};
-use crate::kernels;
-use crate::output::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -159,7 +159,7 @@ fn events(report: &Value, json: Option<&Path>) -> Result<()> {
 
 /// Kernels are compiled here, so that a node never runs a compiler.
 fn apply(socket: &Path, ScenarioArguments { scenario: path, settings }: ScenarioArguments) -> Result<()> {
-    let text = Scenario::text(&path)?;
+    let text = Written::load(&path, &[])?.text;
     let each = kernels::load(&Scenario::parse(&text, &path, &settings, Purpose::Serve)?)?;
     let ((kernels, kernel_of), path) = (pack(&each), std::path::absolute(&path).unwrap_or(path));
     let (changes, warnings): (String, Vec<String>) =

@@ -76,8 +76,10 @@ impl Stock {
                 fairlane_adapter::run(Settings { service, timeout, has_network: network, program, arguments })
             }
         };
-        outcome
-            .map_or_else(|error| (crate::tell(&format!("error: {error}")), ExitCode::FAILURE).1, |()| ExitCode::SUCCESS)
+        outcome.map_or_else(
+            |error| (fairlane_workbench::tell(&format!("error: {error}")), ExitCode::FAILURE).1,
+            |()| ExitCode::SUCCESS,
+        )
     }
 }
 

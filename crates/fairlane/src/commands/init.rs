@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use fairlane_scenario::{Error, Result};
-
-use crate::output;
+use fairlane_workbench::output;
 
 const FILES: [(&str, &str); 2] = [
     ("scenario.toml", include_str!("../../templates/scenario.toml")),

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use fairlane_scenario::{Error, Result};
+use fairlane_workbench::output::{self, Output};
 
-use crate::output::{self, Output};
 use crate::reproduce::{Paper, Reproduction};
 
 #[derive(clap::Args)]
@@ -18,6 +19,9 @@ pub struct Arguments {
     /// Write the results as JSON; with no FILE or with `-`, to standard output in place of the tables
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     json: Option<PathBuf>,
+    /// Write a web page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Arguments {
@@ -35,14 +39,22 @@ impl Arguments {
             return Err(Error::new(format!("there is no experiment for figure {}", self.figure.unwrap_or_default()))
                 .remedy(format!("choose from: {}", names.join(", "))));
         }
-        let json = self.json.as_deref().map(Output::create).transpose()?;
+        let paths = [&self.json, &self.html].map(Option::as_deref);
+        output::check_distinct(paths.into_iter().flatten(), std::iter::empty())?;
+        let [json, html] = paths.map(|path| path.map(Output::create).transpose());
+        let (json, html) = (json?, html?);
         let results = Reproduction {
             paper: self.paper,
             set_up: self.paper.set_up(),
             figures: chosen.iter().map(|experiment| experiment.run()).collect::<Result<_>>()?,
         };
-        json.map_or(Ok(()), |out| out.fill(|out| output::json(out, &results))?.commit())?;
-        if self.json.as_deref().is_some_and(output::is_standard_output) {
+        let title =
+            self.paper.to_possible_value().and_then(|it| it.get_help().map(ToString::to_string)).unwrap_or_default();
+        let json = json.map(|out| out.fill(|out| output::json(out, &results)));
+        output::commit(
+            json.into_iter().chain(html.map(|out| out.fill(|out| out.write_all(results.page(&title).as_bytes())))),
+        )?;
+        if paths.into_iter().flatten().any(output::is_standard_output) {
             Ok(())
         } else {
             output::print(&results.to_string())

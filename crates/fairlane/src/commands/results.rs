@@ -6,34 +6,40 @@ use std::path::Path;
 use fairlane_nic::MemoryImage;
 use fairlane_report::Report;
 use fairlane_scenario::{Result, Scenario};
+use fairlane_workbench::output::{self, Output};
 
 use super::warn;
-use crate::output::{self, Output};
 
-pub struct Results {
+/// With so many files that are written during the run.
+pub struct Results<const STREAMS: usize> {
+    title: String,
     json: Option<Output>,
-    streams: [Option<Output>; 3],
+    html: Option<Output>,
+    streams: [Option<Output>; STREAMS],
     has_standard_output: bool,
 }
 
-impl Results {
-    /// Opens the report, the capture and the logs. It finds out before the run, and not after it, that a file
-    /// cannot be written.
-    pub fn create(scenario: &Scenario, scenario_path: &Path, paths: [Option<&Path>; 4]) -> Result<Self> {
-        let (outputs, saved) = (paths.into_iter().flatten(), scenario.saved_files().map(|file| file.path.as_path()));
-        output::check_distinct(outputs.clone().chain(saved), scenario.input_files().chain([scenario_path]))?;
-        // A tenant's memory may well be saved to the file that it was loaded from.
-        output::check_distinct(outputs.clone(), scenario.loaded_files())?;
-        scenario
-            .saved_files()
-            .try_for_each(|file| Output::create(&file.path).map(drop).map_err(|error| error.at(&file.place, "")))?;
-        let [json, egress, packets, decisions] = paths.map(|path| path.map(Output::create).transpose());
-        let has_standard_output = outputs.into_iter().any(output::is_standard_output);
-        Ok(Self { json: json?, streams: [egress?, packets?, decisions?], has_standard_output })
+impl<const STREAMS: usize> Results<STREAMS> {
+    /// Opens the report, the page and the streams. It finds out before the run, and not after it, that a file cannot be
+    /// written.
+    pub fn create(scenario: &Scenario, reports: [Option<&Path>; 2], streams: [Option<&Path>; STREAMS]) -> Result<Self> {
+        let paths = reports.into_iter().chain(streams).flatten();
+        output::check_run(scenario, paths.clone())?;
+        let open = |path: Option<&Path>| path.map(Output::create).transpose();
+        let mut opened = [const { None }; STREAMS];
+        for (stream, path) in opened.iter_mut().zip(streams) {
+            *stream = open(path)?;
+        }
+        Ok(Self {
+            title: scenario.written.title(),
+            json: open(reports[0])?,
+            html: open(reports[1])?,
+            streams: opened,
+            has_standard_output: paths.into_iter().any(output::is_standard_output),
+        })
     }
 
-    /// The capture, the packet log and the log of decisions.
-    pub fn streams(&mut self) -> [Option<&mut dyn Write>; 3] {
+    pub fn streams(&mut self) -> [Option<&mut dyn Write>; STREAMS] {
         self.streams.each_mut().map(|stream| stream.as_mut().map(|out| out.writer() as _))
     }
 
@@ -41,10 +47,10 @@ impl Results {
     pub fn finish(self, report: &Report, images: &[MemoryImage]) -> Result<()> {
         warn(report.interrupted.then_some("interrupted: this is what had run by then"));
         let streamed = self.streams.into_iter().flatten().map(|out| out.fill(|_| Ok(())));
-        let saved = images.iter().map(|image| Output::create(&image.file.path)?.fill(|mut out| image.write(&mut out)));
-        let reported = self.json.into_iter().map(|out| out.fill(|out| output::json(out, report)));
-        let filled: Vec<_> = streamed.chain(saved).chain(reported).collect::<Result<_>>()?;
-        filled.into_iter().try_for_each(output::Filled::commit)?;
+        let json = self.json.into_iter().map(|out| out.fill(|out| output::json(out, report)));
+        let page = || fairlane_page::of_report(&self.title, report);
+        let html = self.html.into_iter().map(|out| out.fill(|out| out.write_all(page().as_bytes())));
+        output::commit(streamed.chain(images.iter().map(output::image)).chain(json).chain(html))?;
         if !self.has_standard_output {
             return output::print(&report.to_string());
         }

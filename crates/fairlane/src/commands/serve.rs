@@ -8,13 +8,13 @@ use std::time::Duration;
 use fairlane_live::{Admission, Ended, Server};
 use fairlane_scenario::units::Time;
 use fairlane_scenario::{Purpose, Result};
+use fairlane_workbench::kernels;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tracing::level_filters::LevelFilter;
 
 use super::results::Results;
 use super::{ScenarioArguments, warn};
-use crate::kernels;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,6 +23,9 @@ pub struct Arguments {
     /// Write the report as JSON at the end; with `-`, to standard output in place of the table
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write a web page with the verdict and charts, at the end
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Write what the tenants send, as pcap
     #[arg(long, value_name = "FILE")]
     egress_pcap: Option<PathBuf>,
@@ -46,8 +49,8 @@ impl Arguments {
         let admission = Admission::new(scenario, kernels, self.node.as_deref())?;
         warn(&admission.plan.warnings);
         let server = Server::open(admission.clone())?;
-        let paths = [&self.json, &self.egress_pcap, &None, &None].map(Option::as_deref);
-        let mut results = Results::create(&admission.scenario, &self.scenario.scenario, paths).map_err(|error| {
+        let (reports, capture) = ([&self.json, &self.html].map(Option::as_deref), self.egress_pcap.as_deref());
+        let mut results = Results::create(&admission.scenario, reports, [capture]).map_err(|error| {
             let has_user = admission.scenario.nodes.iter().any(|node| node.user.is_some());
             let is_denied = has_user && error.cause().ends_with(&std::io::ErrorKind::PermissionDenied.to_string());
             if is_denied { error.remedy("name a file in a folder that the node's `user` may write to") } else { error }
@@ -60,10 +63,10 @@ impl Arguments {
         }
         let duration = self.duration.map(Duration::from);
         let Ended { report, images, was_stopped } = server.serve(duration, results.streams()[0].take(), || {
-            crate::tell("ready");
+            fairlane_workbench::tell("ready");
             tell_systemd();
             if std::io::stderr().is_terminal() && duration.is_none() && !admission.scenario.nodes.is_empty() {
-                crate::tell("Ctrl-C drains the node and prints its report.");
+                fairlane_workbench::tell("Ctrl-C drains the node and prints its report.");
             }
         })?;
         warn(report.warnings.iter().filter(|warning| !admission.plan.warnings.contains(warning)));

@@ -3,20 +3,19 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use fairlane_kernel::Engine;
-use fairlane_nic::Outputs;
+use fairlane_nic::Options;
 use fairlane_report::{count, duration};
 use fairlane_scenario::units::Time;
 use fairlane_scenario::{Purpose, Result, Scenario};
 use fairlane_sim::Progress;
+use fairlane_workbench::{kernels, sweep};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::results::Results;
-use super::{ScenarioArguments, warn};
-use crate::kernels;
+use super::{ScenarioArguments, catch_interrupts, is_interrupted, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,6 +24,16 @@ pub struct Arguments {
     /// Write the report as JSON; with `-`, to standard output in place of the table
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write a web page with the verdict and charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write a trace for ui.perfetto.dev
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Run once for each value of a key, and show them side by side, as in `--compare policy.compute=rr,fair`
+    #[arg(long, value_name = "KEY=A,B,...")]
+    #[arg(conflicts_with_all = ["trace", "egress_pcap", "packets", "decisions", "profile", "interpret"])]
+    compare: Option<String>,
     /// Write what the tenants send, as pcap
     #[arg(long, value_name = "FILE")]
     egress_pcap: Option<PathBuf>,
@@ -42,21 +51,24 @@ pub struct Arguments {
     interpret: bool,
 }
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
+        let [json, html] = [&self.json, &self.html].map(Option::as_deref);
+        if let Some(setting) = &self.compare {
+            let sweep = (self.scenario.load()?, vec![sweep::Axis::parse(setting)?], 1);
+            return super::sweep::run(sweep, 0, [None, json, html], sweep::Results::side_by_side);
+        }
         let (scenario, plan) = kernels::admit(self.scenario.read(Purpose::Sim)?)?;
-        let paths = [&self.json, &self.egress_pcap, &self.packets, &self.decisions].map(Option::as_deref);
-        ctrlc::set_handler(super::signal_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))).ok();
-        let mut results = Results::create(&scenario, &self.scenario.scenario, paths)?;
-        let [egress, packets, decisions] = results.streams();
-        let outputs = Outputs { egress, packets, decisions, profile: self.profile };
+        let streams = [&self.egress_pcap, &self.packets, &self.decisions, &self.trace].map(Option::as_deref);
+        catch_interrupts();
+        let mut results = Results::create(&scenario, [json, html], streams)?;
+        let [egress, packets, decisions, trace] = results.streams();
         let engine = if self.interpret { Engine::Interpreter } else { Engine::Jit };
+        let options = Options { egress, packets, decisions, trace, scheduler: None, engine, profile: self.profile };
         let mut bar = Bar::new(&scenario);
-        let (report, images) = fairlane_sim::simulate(&scenario, &plan, engine, outputs, &mut |progress| {
+        let (report, images) = fairlane_sim::simulate(&scenario, &plan, options, &mut |progress| {
             bar.show(progress);
-            if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if is_interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         drop(bar);
         warn(&report.warnings);

@@ -10,6 +10,7 @@ use fairlane_report::{
     table,
 };
 use fairlane_scenario::{Error, Result};
+use fairlane_workbench::output;
 use indexmap::IndexMap;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
@@ -17,8 +18,6 @@ use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use serde::Deserialize;
-
-use crate::output;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const BAR_CELLS: usize = 5;

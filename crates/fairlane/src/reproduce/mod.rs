@@ -4,6 +4,7 @@ mod fairnic;
 #[cfg(target_os = "linux")]
 mod nadino;
 mod osmosis;
+mod page;
 mod shaping;
 mod trial;
 
@@ -132,50 +133,50 @@ fn extremes(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
         .fold((f64::INFINITY, f64::NEG_INFINITY), |(least, greatest), value| (least.min(value), greatest.max(value)))
 }
 
-impl fmt::Display for Reproduction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cell = |value: &Value| match value.as_f64() {
-            Some(number) => format!(
-                "{number:.*}",
-                if number.fract() == 0.0 || number.abs() >= 100.0 {
-                    0
-                } else if number.abs() >= 10.0 {
-                    1
-                } else {
-                    2
-                }
-            ),
-            None => value.as_str().unwrap_or("-").into(),
-        };
-        for Figure { figure, title, scenario, columns, rows, claims } in &self.figures {
-            let name = if figure.starts_with(char::is_numeric) {
-                format!("Figure {figure}")
-            } else if let Some(number) = figure.strip_prefix("table-") {
-                format!("Table {number}")
-            } else if let Some(number) = figure.strip_prefix("observation-") {
-                format!("Observation {number}")
-            } else {
-                "Beyond the paper".into()
-            };
-            let headings: Vec<_> = ["<"].into_iter().chain(columns.iter().map(String::as_str)).collect();
-            writeln!(
-                f,
-                "{name}: {title} ({scenario})\n\n{}\n",
-                table(&headings, rows.iter().map(|row| row.iter().map(cell).collect()))
-            )?;
-            let claims = claims.iter().map(|claim| {
-                [
-                    claim.subject,
-                    claim.section,
-                    claim.paper,
-                    &claim.ours,
-                    if claim.agrees { "agrees" } else { "DIFFERS" },
-                ]
+const CLAIM_HEADINGS: [&str; 5] = ["<", "<section", "<paper", "<ours", "<"];
+
+fn cell(value: &Value) -> String {
+    match value.as_f64() {
+        Some(number) if number.fract() == 0.0 || number.abs() >= 100.0 => format!("{number:.0}"),
+        Some(number) => format!("{number:.*}", if number.abs() >= 10.0 { 1 } else { 2 }),
+        None => value.as_str().unwrap_or("-").into(),
+    }
+}
+
+impl Figure {
+    fn name(&self) -> String {
+        match self.figure.split_once('-') {
+            _ if self.figure.starts_with(char::is_numeric) => format!("Figure {}", self.figure),
+            Some(("table", number)) => format!("Table {number}"),
+            Some(("observation", number)) => format!("Observation {number}"),
+            _ => "Beyond the paper".into(),
+        }
+    }
+
+    fn headings(&self) -> Vec<&str> {
+        ["<"].into_iter().chain(self.columns.iter().map(String::as_str)).collect()
+    }
+
+    fn cells(&self) -> impl Iterator<Item = Vec<String>> {
+        self.rows.iter().map(|row| row.iter().map(cell).collect())
+    }
+
+    fn claim_rows(&self) -> impl Iterator<Item = Vec<String>> {
+        self.claims.iter().map(|Claim { section, subject, paper, ours, agrees }| {
+            [*subject, section, paper, ours.as_str(), if *agrees { "agrees" } else { "DIFFERS" }]
                 .map(String::from)
                 .into()
-            });
-            if claims.len() > 0 {
-                writeln!(f, "{}\n", table(&["<", "<section", "<paper", "<ours", "<"], claims))?;
+        })
+    }
+}
+
+impl fmt::Display for Reproduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for figure in &self.figures {
+            let (name, title, scenario) = (figure.name(), figure.title, figure.scenario);
+            writeln!(f, "{name}: {title} ({scenario})\n\n{}\n", table(&figure.headings(), figure.cells()))?;
+            if !figure.claims.is_empty() {
+                writeln!(f, "{}\n", table(&CLAIM_HEADINGS, figure.claim_rows()))?;
             }
         }
         writeln!(f, "{}", self.set_up)

@@ -2,8 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use fairlane_kernel::Engine;
-use fairlane_nic::{Outputs, Plan};
+use fairlane_nic::{Options, Plan};
 use fairlane_report::{Report, jain};
 use fairlane_scenario::{Purpose, Result, Scenario};
 
@@ -47,13 +46,13 @@ impl Lab {
             .filter(|one| !one.is_empty())
             .map(String::from)
             .collect();
-        crate::kernels::admit(Scenario::parse(self.text, self.path.as_ref(), &settings, Purpose::Sim)?)
+        fairlane_workbench::kernels::admit(Scenario::parse(self.text, self.path.as_ref(), &settings, Purpose::Sim)?)
     }
 
     fn simulate(&self, settings: &[&str], packets: Option<&mut Vec<u8>>) -> Result<Report> {
         let (scenario, plan) = self.admit(settings)?;
-        let outputs = Outputs { packets: packets.map(|log| log as _), ..Outputs::default() };
-        Ok(fairlane_sim::simulate(&scenario, &plan, Engine::Jit, outputs, &mut |_| ControlFlow::Continue(()))?.0)
+        let options = Options { packets: packets.map(|log| log as _), ..Options::default() };
+        Ok(fairlane_sim::simulate(&scenario, &plan, options, &mut |_| ControlFlow::Continue(()))?.0)
     }
 
     /// With such settings.

@@ -89,7 +89,7 @@ fn the_resolved_scenario_runs_to_the_same_report() {
     let folder = Folder::new();
     folder.write("table.bin", [1]).kernel("other.c", "", "");
     let report = folder.sim_with(
-        include_str!("../../../scenario/tests/every-key.toml"),
+        include_str!("../../../scenario/src/schema/every-key.toml"),
         &["--set", "tenants.cache.expect={}", "--set", "run.duration=40us"],
     );
     assert_eq!(folder.sim(&toml::to_string(&report["scenario"]).unwrap()), report);

@@ -16,10 +16,12 @@ mod kvs;
 #[cfg(target_os = "linux")]
 mod live;
 mod messages;
+mod plan;
 mod released;
 mod reproduce;
 mod sdk;
 mod shaping;
 mod shares;
 mod support;
+mod sweep;
 mod switch;

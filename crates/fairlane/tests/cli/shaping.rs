@@ -311,7 +311,8 @@ fn a_refusal_names_the_bottleneck_and_the_most_that_is_then_admitted_and_kept() 
 #[test]
 fn a_stray_leaves_others_some_of_what_minimums_leave() {
     let stray = tenant("a", "min = '1M IOPS', size = 1125", "size = 9000");
-    let report = Folder::new().sim(&[ARRIA, FLAT, &stray, &tenant("b", "", "size = 1024")].concat());
+    let report =
+        Folder::new().sim_set(&[ARRIA, FLAT, &stray, &tenant("b", "", "size = 1024")].concat(), "run.duration=100ms");
     assert_near(gbps(&report, "b"), 0.1 / 2.0, 0.01);
 }
 

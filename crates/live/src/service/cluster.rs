@@ -155,7 +155,7 @@ impl Shared {
         stored: Stored,
     ) -> Result<(String, Vec<String>)> {
         // Such is the file of a node that has only joined.
-        if !written.has("tenants")? {
+        if written.keys()?.get("tenants").is_none() {
             return Err(Error::new(format!("{} says nothing of tenants", written.path.display()))
                 .remedy("apply the file that has the cluster's; to remove them all, write the line `[tenants]`"));
         }

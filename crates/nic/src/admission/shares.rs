@@ -60,7 +60,7 @@ pub(super) fn divide(scenario: &Scenario) -> Result<(Vec<Share>, Vec<usize>)> {
         None => (
             scenario.device.cores(),
             "the device".into(),
-            "lower a tenant's `cores`, or raise `device.clusters`; under \"static\" every tenant needs one at least",
+            "lower a tenant's `cores`, or raise `device.clusters` or `device.cores`; under \"static\" every tenant needs one at least",
         ),
     };
     let show = |cores: u64| cores.to_string();

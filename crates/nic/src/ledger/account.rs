@@ -56,6 +56,7 @@ pub(crate) struct Account {
     pub(crate) drops: Drops,
     pub(crate) admitted_bytes: u64,
     pub(crate) held_bytes: u64,
+    /// Since the timeline last looked.
     pub(crate) peak_bytes: u64,
     /// Queued or dispatched.
     pub(crate) jobs: u32,

@@ -130,7 +130,7 @@ impl Ledger {
     pub(crate) fn close(&mut self, now: u64, is_last: bool) {
         for &tenant in &self.active {
             self.accounts[tenant].count_waits(now);
-            self.timeline.record(tenant, &self.accounts[tenant]);
+            self.timeline.record(tenant, &mut self.accounts[tenant]);
         }
         if now >= self.fairness.period_end() || now == self.warmup_end || is_last {
             self.fairness.close(now, now > self.warmup_end, &self.active, &self.accounts);

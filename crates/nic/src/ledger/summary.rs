@@ -112,7 +112,13 @@ impl Summary<'_> {
         self.ledger.warmup_cycles.as_ref().map_or(0, |warmup| core_cycles - warmup[tenant])
     }
 
-    fn tenant(&self, index: usize, account: Account, timeline: report::Timeline, standing: Standing) -> report::Tenant {
+    fn tenant(
+        &self,
+        index: usize,
+        mut account: Account,
+        timeline: report::Timeline,
+        standing: Standing,
+    ) -> report::Tenant {
         let (admitted, clock, period_ns) =
             (&self.plan.tenants[index], self.ledger.clock, self.ledger.clock.period_ns());
         let start = account.first_arrival.max(self.ledger.warmup_end);
@@ -159,11 +165,12 @@ impl Summary<'_> {
                 dram: admitted.sizes.dram.into(),
                 host: admitted.sizes.host,
                 packet_buffer: admitted.buffer_bytes,
-                packet_buffer_peak: account.peak_bytes,
+                packet_buffer_peak: timeline.buffer_bytes.iter().copied().fold(account.peak_bytes, u64::max),
             },
             mpps: per_cycle(1000 * account.measured.packets, account.last_release) / period_ns,
             gbps: per_cycle(8 * account.measured.bytes, account.last_release) / period_ns,
             handler_cycles: account.handler_cycles.summary(1.0),
+            latency_quantiles_ns: account.latency_cycles.quantiles(period_ns),
             latency_ns: account.latency_cycles.summary(period_ns),
             completion_ns: clock.nanoseconds(account.last_release),
             suspended: false,
@@ -178,17 +185,11 @@ impl Summary<'_> {
         tenant
     }
 
-    /// One that has no kernel, and so only requests. Its `expect` is of those: their sum, and the slowest target's.
+    /// One that has no kernel, and so only requests. Its `expect` is of those.
     fn requester(&self, index: usize) -> report::Tenant {
         let accelerators = self.ledger.accelerators(self.scenario, index);
-        let (mut all, expect) = (report::Tenant::default(), &self.scenario.requesters[index].expect);
-        for (_, report::Accelerator { requests, failed, gbps, iops, latency_ns, .. }) in &accelerators {
-            let (packets, most) = (&mut all.packets, &mut all.latency_ns);
-            (all.gbps, all.mpps) = (all.gbps + gbps, all.mpps + iops / 1e6);
-            (packets.offered, packets.faulted) = (packets.offered + requests, packets.faulted + failed);
-            (most.p50, most.p99) = (most.p50.max(latency_ns.p50), most.p99.max(latency_ns.p99));
-            (most.p999, most.max) = (most.p999.max(latency_ns.p999), most.max.max(latency_ns.max));
-        }
+        let (mut all, expect) =
+            (report::Tenant::of_requests(accelerators.iter().map(|it| &it.1)), &self.scenario.requesters[index].expect);
         // One that has had no answer has not kept its promise.
         all.packets.offered = all.packets.offered.max(1);
         report::Tenant {

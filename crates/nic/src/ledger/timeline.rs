@@ -8,8 +8,9 @@ use crate::Clock;
 /// The most windows, where the scenario does not choose their width.
 const DEFAULT_WINDOWS: u64 = 128;
 
-/// Core cycles, packets completed and egress bytes.
-type Cell = [u64; 3];
+/// Core cycles, packets completed and egress bytes; and the most that its buffer held.
+type Cell = [u64; 4];
+const PEAK: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct Timeline {
@@ -61,12 +62,13 @@ impl Timeline {
         }
     }
 
-    pub(super) fn record(&mut self, tenant: usize, account: &Account) {
-        let totals = [account.used(Resource::Compute), account.completed, account.used(Resource::Egress)];
+    pub(super) fn record(&mut self, tenant: usize, account: &mut Account) {
+        let totals = [account.used(Resource::Compute), account.completed, account.used(Resource::Egress), 0];
         let (cells, before) = &mut self.tenants[tenant];
+        let mut added: Cell = std::array::from_fn(|at| totals[at] - before[at]);
+        added[PEAK] = std::mem::replace(&mut account.peak_bytes, account.held_bytes);
         cells.resize(cells.len().max(self.current + 1), Cell::default());
-        cells[self.current] = std::array::from_fn(|at| cells[self.current][at] + totals[at] - before[at]);
-        *before = totals;
+        (cells[self.current], *before) = (sum(&[cells[self.current], added]), totals);
     }
 
     /// Settles on a width for a run of `cycles`, and gives it.
@@ -89,11 +91,14 @@ impl Timeline {
         let last = sum(cells.get(self.current..).unwrap_or_default());
         cells.resize(self.current, Cell::default());
         cells.push(last);
-        let [core_cycles, completed, egress_bytes] = [0, 1, 2].map(|at| cells.iter().map(|cell| cell[at]).collect());
-        fairlane_report::Timeline { core_cycles, completed, egress_bytes }
+        let [core_cycles, completed, egress_bytes, buffer_bytes] =
+            [0, 1, 2, PEAK].map(|at| cells.iter().map(|cell| cell[at]).collect());
+        fairlane_report::Timeline { core_cycles, completed, egress_bytes, buffer_bytes }
     }
 }
 
 fn sum(cells: &[Cell]) -> Cell {
-    std::array::from_fn(|at| cells.iter().map(|cell| cell[at]).sum())
+    std::array::from_fn(|at| {
+        cells.iter().map(|cell| cell[at]).fold(0, if at == PEAK { u64::max } else { u64::saturating_add })
+    })
 }

@@ -11,8 +11,9 @@ use std::rc::Rc;
 use fairlane_accel::Unit;
 use fairlane_kernel::layout::RETURN_ADDRESS;
 use fairlane_kernel::{Engine, Memory, Program, Sizes, Timing};
-use fairlane_report::{Decision, DecisionLog, Outcome, PacketLog, PacketRow};
+use fairlane_report::{Decision, DecisionLog, Outcome, PacketLog, PacketRow, Span, Trace};
 use fairlane_scenario::{Buffers, Error, Overflow, Result, Scenario, SendFrom, View};
+use fairlane_sched::Scheduler;
 use fairlane_traffic::{PcapWriter, Traffic};
 
 use crate::buffers::Buffer;
@@ -26,17 +27,35 @@ use crate::profile::Profile;
 use crate::queues::Queues;
 use crate::{Clock, Job, Plan, Task, memory, set_up};
 
-/// What a run writes as it goes.
+/// What a run is given besides its scenario.
 #[derive(Default)]
-pub struct Outputs<'a> {
+pub struct Options<'a> {
     /// For a capture of what is sent.
     pub egress: Option<&'a mut dyn Write>,
     /// For a CSV row for each packet.
     pub packets: Option<&'a mut dyn Write>,
     /// For a CSV row for each call of the core scheduler and the egress arbiter.
     pub decisions: Option<&'a mut dyn Write>,
+    /// For a Perfetto trace.
+    pub trace: Option<&'a mut dyn Write>,
+    /// In place of the one that `policy.compute` names, with a queue for each of the plan's shares.
+    pub scheduler: Option<Scheduler>,
+    /// Whether kernels are interpreted or compiled.
+    pub engine: Engine,
     /// Whether the report has each tenant's profile. Kernels are then interpreted.
     pub profile: bool,
+}
+
+impl<'a> Options<'a> {
+    /// The same for a shorter while, and with that `scheduler`.
+    pub fn reborrowed<'b>(self, scheduler: Option<Scheduler>) -> Options<'b>
+    where
+        'a: 'b,
+    {
+        let Self { egress, packets, decisions, trace, engine, profile, .. } = self;
+        let [egress, packets, decisions, trace] = [egress, packets, decisions, trace].map(|it| it.map(|out| out as _));
+        Options { egress, packets, decisions, trace, scheduler, engine, profile }
+    }
 }
 
 /// What the fast path needs to know of a tenant, in the order in which it does.
@@ -98,6 +117,7 @@ pub struct Nic<'a> {
     egress: Option<PcapWriter<&'a mut dyn Write>>,
     decision_log: Option<DecisionLog<&'a mut dyn Write>>,
     pub(crate) packet_log: Option<PacketLog<&'a mut dyn Write>>,
+    pub(crate) trace: Option<Box<(Trace, &'a mut dyn Write)>>,
     /// The first write that failed.
     pub(crate) output_error: Option<io::Error>,
 }
@@ -110,13 +130,7 @@ pub(crate) fn output_failed(cause: io::Error) -> Error {
 
 impl<'a> Nic<'a> {
     /// Sets the tenants up, with their code priced by `timing`.
-    pub fn new(
-        scenario: &'a Scenario,
-        plan: &'a Plan,
-        timing: &Timing,
-        engine: Engine,
-        outputs: Outputs<'a>,
-    ) -> Result<Self> {
+    pub fn new(scenario: &'a Scenario, plan: &'a Plan, timing: &Timing, options: Options<'a>) -> Result<Self> {
         let (clock, count) = (Clock::new(scenario.device.clock), plan.tenants.len());
         let is_shared = scenario.policy.buffers == Buffers::Shared;
         let (mut tenants, mut timers) = (Vec::with_capacity(count), BinaryHeap::new());
@@ -163,11 +177,11 @@ impl<'a> Nic<'a> {
                 .map(|tenant| Buffer { capacity_bytes: tenant.buffer_bytes, held_bytes: 0 })
                 .collect(),
             queues: Queues::new(scenario, plan),
-            programs: plan.kernels.iter().map(|kernel| Program::new(kernel, timing, engine)).collect(),
+            programs: plan.kernels.iter().map(|kernel| Program::new(kernel, timing, options.engine)).collect(),
             ledger: Ledger::new(scenario, plan, clock),
             events: Events::new(count),
             logs: (0..count).map(|_| Log::new(count)).collect(),
-            profiles: outputs.profile.then(|| (0..count).map(|_| Profile::default()).collect()),
+            profiles: options.profile.then(|| (0..count).map(|_| Profile::default()).collect()),
             next_timer: 0,
             hosts: (0..count).map(|_| None).collect(),
             unit: Unit::default(),
@@ -175,11 +189,13 @@ impl<'a> Nic<'a> {
             message_timeout_cycles: clock.cycles(scenario.policy.message_timeout).max(1),
             actions: Vec::new(),
             is_lossless: scenario.policy.overflow == Overflow::Pause,
-            egress: outputs.egress.map(PcapWriter::new).transpose().map_err(output_failed)?,
-            packet_log: outputs.packets.map(|out| PacketLog::new(out, names)).transpose().map_err(output_failed)?,
-            decision_log: outputs.decisions.map(DecisionLog::new).transpose().map_err(output_failed)?,
+            egress: options.egress.map(PcapWriter::new).transpose().map_err(output_failed)?,
+            packet_log: options.packets.map(|out| PacketLog::new(out, names)).transpose().map_err(output_failed)?,
+            decision_log: options.decisions.map(DecisionLog::new).transpose().map_err(output_failed)?,
+            trace: options.trace.map(|out| Box::new((Trace::new(scenario.run.warmup.0 / 1000), out))),
             output_error: None,
         };
+        options.scheduler.into_iter().for_each(|scheduler| nic.queues.shares.scheduler = scheduler);
         nic.queues.shares.decisions = nic.decision_log.is_some().then(Vec::new);
         nic.watch_hosts();
         (0..count).try_for_each(|tenant| nic.set_up(tenant))?;
@@ -278,6 +294,15 @@ impl<'a> Nic<'a> {
         self.queues.shares.record(decision);
     }
 
+    /// Adds to the trace, if there is one. `span` is given the clock, for the times.
+    #[inline(always)]
+    pub fn trace(&mut self, span: impl FnOnce(Clock) -> Span) {
+        if let Some(trace) = &mut self.trace {
+            std::hint::cold_path();
+            trace.0.add_span(span(self.clock));
+        }
+    }
+
     /// Whether a record waits to go to the host.
     #[inline]
     pub fn has_event(&self) -> bool {
@@ -296,13 +321,12 @@ impl<'a> Nic<'a> {
 
     #[inline(always)]
     pub(crate) fn log(&mut self, job: &Job, handled: Option<&Handled>, release: Option<u64>, outcome: Outcome) {
-        if self.packet_log.is_some() {
+        if self.packet_log.is_some() || self.trace.is_some() {
             self.write_row(job, handled, release, outcome);
         }
     }
 
     fn write_row(&mut self, job: &Job, handled: Option<&Handled>, release: Option<u64>, outcome: Outcome) {
-        let Some(log) = &mut self.packet_log else { return };
         let nanoseconds = |cycle| self.clock.nanoseconds(cycle);
         let row = PacketRow {
             tenant: job.packet.tenant().filter(|_| outcome != Outcome::Unmatched),
@@ -314,6 +338,9 @@ impl<'a> Nic<'a> {
             core: handled.map(|handled| handled.core),
             outcome,
         };
-        self.output_error = self.output_error.take().or(log.write(&row).err());
+        self.trace.iter_mut().for_each(|trace| trace.0.add_packet(job.trace_id(), row));
+        if let Some(log) = &mut self.packet_log {
+            self.output_error = self.output_error.take().or(log.write(&row).err());
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! A job's way through the cores, as its device reports it.
 
 use fairlane_kernel::{Stop, Usage, prefetch};
+use fairlane_report::Track;
 use fairlane_sched::{ComputePolicy, FAIR_TOLERANCE_CYCLES};
 
 use super::Nic;
@@ -188,6 +189,7 @@ impl Nic<'_> {
     #[inline(always)]
     pub fn finish(&mut self, run: &mut Run, (start, end, core): (u64, u64, u32), cost_cycles: u64, now: u64) {
         let (handled, tenant) = (Handled { job: run.job, start, end, core }, run.job.tenant());
+        self.trace(|clock| run.job.span(Track::Core(core), start..end, run.job.packet.size, clock));
         run.locks.clear();
         if !run.sent.is_empty() {
             // It was stopped before all of a send had left.

@@ -1,7 +1,6 @@
 //! One entry of a flow's `actions`.
 
 use std::net::IpAddr;
-use std::path::Path;
 
 use serde_json::{Value as Json, json};
 
@@ -74,6 +73,10 @@ struct Written {
 }
 
 impl Field for Written {
+    fn schema() -> serde_json::Value {
+        serde_json::json!({ "anyOf": [{ "enum": VERBS.map(|verb| verb.0) }, { "type": "object" }] })
+    }
+
     fn read(node: &Node) -> Result<Self> {
         let refuse = |cause: &str, remedy: String| Err(Error::new(cause).at(&node.place, "").remedy(remedy));
         let (action, resolved) = match &node.value {
@@ -87,7 +90,8 @@ impl Field for Written {
                 return refuse("an action has one key", format!("write each by itself, as in [{REWRITE}, {FORWARD}]"));
             }
             Value::Table(_) => {
-                let mut fields = Fields::new(node, Path::new(""))?;
+                let folder = Default::default();
+                let mut fields = Fields::new(node, &folder)?;
                 fields.declare(&["forward", "rewrite"])?;
                 let action = match fields.get("forward")? {
                     Some(port) => Action::Forward(port),

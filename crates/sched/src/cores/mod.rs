@@ -6,6 +6,7 @@ pub(crate) mod fifo;
 mod round_robin;
 mod wlbvt;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use crate::min_tree::INDEX_BITS;
@@ -83,8 +84,9 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// Of a job that was charged nothing.
     #[inline]
-    fn of(queue: usize) -> Self {
+    pub fn of(queue: usize) -> Self {
         Self::estimated(queue, 0, false)
     }
 
@@ -154,6 +156,7 @@ enum Kind {
     Fifo(fifo::Fifo),
     RoundRobin(round_robin::RoundRobin),
     Wlbvt(wlbvt::Wlbvt),
+    Custom(Box<dyn CoreScheduler + Send>),
 }
 
 impl Scheduler {
@@ -167,6 +170,11 @@ impl Scheduler {
             _ => Kind::RoundRobin(round_robin::RoundRobin::new(policy, settings)),
         })
     }
+
+    /// One that is none of ours.
+    pub fn custom(scheduler: impl CoreScheduler + Send + 'static) -> Self {
+        Self(Kind::Custom(Box::new(scheduler)))
+    }
 }
 
 macro_rules! forward {
@@ -178,6 +186,7 @@ macro_rules! forward {
                 Kind::Fifo(scheduler) => scheduler.$method($($argument),*),
                 Kind::RoundRobin(scheduler) => scheduler.$method($($argument),*),
                 Kind::Wlbvt(scheduler) => scheduler.$method($($argument),*),
+                Kind::Custom(scheduler) => scheduler.$method($($argument),*),
             }
         }
     )*};

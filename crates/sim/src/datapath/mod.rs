@@ -12,7 +12,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use fairlane_nic::costs::{self, Piece};
 use fairlane_nic::{Clock, Nic, Promises};
-use fairlane_report::Busy;
+use fairlane_report::{Busy, Span, Track};
 use fairlane_scenario::{Scenario, Sharing};
 use fairlane_sched::Work;
 pub(crate) use gate::{Asker, Gate};
@@ -69,11 +69,13 @@ struct Item {
     /// Its place on its route.
     stop: usize,
     is_buffered: bool,
+    /// Its requester, and what links its way in a trace.
+    traced: (usize, u64),
 }
 
 impl Item {
-    fn new(piece: Piece, (route, weight): (usize, u64), owner: Owner, since: u64) -> Self {
-        Self { piece, route, weight, owner, since, stop: 0, is_buffered: false }
+    fn new(piece: Piece, (route, weight): (usize, u64), owner: Owner, since: u64, traced: (usize, u64)) -> Self {
+        Self { piece, route, weight, owner, since, stop: 0, is_buffered: false, traced }
     }
 }
 
@@ -108,6 +110,16 @@ pub(crate) struct Datapath<'a> {
     /// The cycle of the latest completion on a ring, and how many there have been.
     pub(crate) last_end: u64,
     pub(crate) completed: u64,
+}
+
+fn track_of(station: usize) -> Track {
+    match station {
+        LINK_IN => Track::LinkFromHost,
+        LINK_OUT => Track::LinkToHost,
+        WIRE_IN => Track::FromWire,
+        WIRE_OUT => Track::ToWire,
+        _ => Track::Accelerator((station - FIRST_ACCELERATOR) as u32),
+    }
 }
 
 impl Datapath<'_> {
@@ -205,6 +217,17 @@ impl Datapath<'_> {
         station.occupy(now, time_ps);
         self.dues[index] = if station.has_jobs() { station.free_at } else { u64::MAX };
         let (left, item) = (station.free_at.saturating_add(delay_ps), &mut self.items[slice.item]);
+        nic.trace(|_| {
+            let ((tenant, id), ends) = (item.traced, now.saturating_add(time_ps));
+            Span {
+                track: track_of(index),
+                tenant,
+                id,
+                start_ns: now / 1000,
+                end_ns: ends / 1000,
+                bytes: item.piece.bytes,
+            }
+        });
         if index >= FIRST_ACCELERATOR && std::mem::take(&mut item.is_buffered) {
             let bytes = item.piece.bytes;
             self.fill_buffer(index - FIRST_ACCELERATOR, bytes);
@@ -275,14 +298,23 @@ impl Datapath<'_> {
     /// Sends a kernel's request of `bytes`, which it `called` for and holds the accelerator for `cycles`. Gives its item.
     pub(crate) fn request(
         &mut self,
-        (asker, command): (Asker, usize),
+        (asker, command, job): (Asker, usize, &fairlane_nic::Job),
         (bytes, cycles): (u32, u32),
         (called, now): (u64, u64),
     ) -> usize {
         let mut piece = Piece { bytes: bytes.max(1), requests: Piece::REQUEST, ..Piece::default() };
         piece.costs_ps[0] = self.clock.picoseconds(cycles.into());
         let route = self.kernel_routes[asker.stream].expect("its tenant has a kernel");
-        self.send(Item::new(piece, (route, 0), Owner::Request(command), self.clock.picoseconds(called)), now)
+        self.send(
+            Item::new(
+                piece,
+                (route, 0),
+                Owner::Request(command),
+                self.clock.picoseconds(called),
+                (job.tenant(), job.trace_id()),
+            ),
+            now,
+        )
     }
 
     /// Gives up a kernel's request.
@@ -304,7 +336,7 @@ impl Datapath<'_> {
     }
 
     /// Takes a piece that has had the engine's bus.
-    pub(crate) fn cross(&mut self, engine: usize, granted: &Granted, now: u64) {
+    pub(crate) fn cross(&mut self, engine: usize, granted: &Granted, job: &fairlane_nic::Job, now: u64) {
         let (costs, mut piece) = (&self.promises.costs, Piece::default());
         if engine == EGRESS {
             piece.costs_ps[0] = costs.wire_ps(granted.bytes.into(), granted.packet_bytes.is_some().into());
@@ -317,7 +349,13 @@ impl Datapath<'_> {
         let (route, weight) = (self.crossings[engine].expect("it crosses"), piece.costs_ps[0].max(piece.costs_ps[1]));
         let owner = Owner::Engine(engine, granted.is_last.then_some((granted.command, granted.arrives)));
         self.send(
-            Item::new(piece, (route, weight), owner, self.clock.picoseconds(now.saturating_sub(SLACK_CYCLES.into()))),
+            Item::new(
+                piece,
+                (route, weight),
+                owner,
+                self.clock.picoseconds(now.saturating_sub(SLACK_CYCLES.into())),
+                (job.tenant(), job.trace_id()),
+            ),
             now,
         );
     }

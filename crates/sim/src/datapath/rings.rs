@@ -127,7 +127,9 @@ impl Datapath<'_> {
         let weight = if is_shaped { time_ps(&piece, feeder.max) } else { piece.bytes.into() };
         *state = State::Fetching;
         window.enter(weight);
-        let item = self.items.insert(Item::new(piece, (*route, weight), Owner::QueuePair(index), *since));
+        self.scheduled += 1;
+        let traced = (feeder.asker.requester, self.scheduled);
+        let item = self.items.insert(Item::new(piece, (*route, weight), Owner::QueuePair(index), *since, traced));
         if is_shaped { self.arrive(item) } else { self.pass_gates(item) }
     }
 

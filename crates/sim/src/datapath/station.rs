@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use fairlane_nic::costs::{CATCH_UP, Hold};
+use fairlane_nic::costs::{CATCH_UP, Hold, Piece};
 use fairlane_sched::{RequestShaper, Slack, Terms, Work};
 
 const SLACK: Slack = Slack { catch_up_ticks: CATCH_UP.0, mix_ticks: 50_000_000, head_start_ticks: 30_000_000 };
@@ -30,6 +30,16 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// What its deadline goes by. A batch is due when its first request is, or a tenant could be a whole batch short.
+    #[inline]
+    fn head(&self) -> Work {
+        let Work { cost_ticks, bytes, requests } = self.next_slice();
+        match requests / Piece::REQUEST {
+            0 | 1 => Work { cost_ticks, bytes, requests },
+            count => Work { cost_ticks: cost_ticks / u64::from(count), bytes: bytes / count, requests: Piece::REQUEST },
+        }
+    }
+
     #[inline]
     fn next_slice(&self) -> Work {
         let Work { cost_ticks, bytes, requests } = self.work;
@@ -99,7 +109,7 @@ impl Station {
         self.queued_ps += job.work.cost_ticks;
         if self.lanes[lane].is_empty() {
             match &mut self.shaper {
-                Some(shaper) => shaper.wake(lane, job.next_slice(), job.since, now),
+                Some(shaper) => shaper.wake(lane, job.head(), job.since, now),
                 None => self.line.push(Reverse((self.places, lane))),
             }
         }
@@ -134,7 +144,7 @@ impl Station {
             *own_place = self.places;
         }
         match (&mut self.shaper, self.lanes[lane].front()) {
-            (Some(shaper), next) => shaper.served(lane, done, next.map(|(job, _)| job.next_slice()), now),
+            (Some(shaper), next) => shaper.served(lane, done, next.map(|(job, _)| job.head()), now),
             (None, None) => {}
             (None, Some(&(_, own_place))) => {
                 let in_turn = if done.cost_ticks == 0 { place } else { self.places };

@@ -1,86 +1,49 @@
-//! `fairlane calibrate`: starts a node of one worker, and measures an accelerator there as a tenant's process sees it.
+//! `fairlane calibrate`.
 
+mod accelerator;
+mod kernels;
 mod measure;
 mod sample;
 
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use fairlane_live::{Admission, Server};
-use fairlane_scenario::units::{Rate, Time};
-use fairlane_scenario::{Error, Purpose, Result, Scenario};
+use fairlane_scenario::{Error, Result, Written, suggest};
 
-use self::measure::Profile;
-use crate::output::{Output, check_distinct};
-
-/// No sample matches it, so all of every request is searched. The cost of a byte is the same for any patterns.
-const PATTERN: &str = r"patterns = ['\xfe\x00no sample has this\x00\xfe']";
-/// A profile holds no more, and only a busy machine takes so long.
-const MOST_LATENCY: Duration = Duration::from_millis(1);
+const KINDS: [&str; 6] = ["deflate", "inflate", "aes-ctr", "aes-gcm", "sha3-512", "regex"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The accelerator's `kind`
-    #[arg(value_parser = ["deflate", "inflate", "aes-ctr", "aes-gcm", "sha3-512", "regex"])]
-    kind: String,
-    /// Write the profile here, for a scenario's `profile`
+    /// A scenario, for a preset that fits its kernels; or an accelerator's kind, for a profile: deflate, inflate,
+    /// aes-ctr, aes-gcm, sha3-512 or regex
+    #[arg(value_name = "SCENARIO|KIND")]
+    subject: PathBuf,
+    /// Write it here, for a scenario's `device.preset` or `profile`
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
-    /// Data like the tenants', uncompressed, in place of made-up log lines
+    /// For a scenario: change one key, as for `sim`
+    #[arg(long = "set", value_name = "KEY=VALUE", conflicts_with = "sample")]
+    settings: Vec<String>,
+    /// For an accelerator: data like the tenants', uncompressed, in place of made-up log lines
     #[arg(long, value_name = "FILE")]
     sample: Option<PathBuf>,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let sample = self.sample.as_deref().map_or_else(|| Ok(sample::log_lines()), sample::read)?;
-        check_distinct([&*self.output].into_iter(), self.sample.as_deref().into_iter())?;
-        let output = Output::create(&self.output)?;
-        let folder = tempfile::tempdir().map_err(|cause| {
-            Error::new(format!("cannot make a temporary folder: {cause}")).remedy("set TMPDIR to another").of_machine()
-        })?;
-        let profile = self.measure(folder.path(), &sample)?;
-        super::warn(
-            (profile.latency > MOST_LATENCY).then_some("the machine is busy: measure again with two idle CPUs"),
-        );
-        output.fill(|out| out.write_all(self.text(&profile).as_bytes()))?.commit()
-    }
-
-    fn measure(&self, folder: &Path, sample: &[u8]) -> Result<Profile> {
-        let (kind, patterns) = (&self.kind, if self.kind == "regex" { PATTERN } else { "" });
-        let text = format!(
-            "nodes.here = {{}}\naccelerators = {{ measured.kind = '{kind}', packer.kind = 'deflate' }}\n\
-             tenants.calibrate = {{ socket = 'socket', accelerators = {{ measured = {{ {patterns} }}, packer = {{}} }} }}"
-        );
-        let scenario = Scenario::parse(&text, &folder.join("calibrate.toml"), &[], Purpose::Serve)?;
-        let server = Server::open(Admission::new(scenario, Vec::new(), None)?)?;
-        let (stopper, (tell_ready, ready)) = (server.stopper(), mpsc::channel());
-        std::thread::scope(|scope| {
-            let client = scope.spawn(move || {
-                let profile = ready.recv().map(|()| measure::profile(&folder.join("socket"), kind, sample));
-                stopper.stop();
-                profile.unwrap_or_else(|_| Err(fairlane_function::Error::new("the node did not start")))
-            });
-            server.serve(None, None, move || _ = tell_ready.send(()))?;
-            client.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(|cause| {
-                Error::new(format!("cannot measure it: {cause}")).remedy("free some memory, and try again").of_machine()
-            })
-        })
-    }
-
-    fn text(&self, Profile { curve, latency, ratio }: &Profile) -> String {
-        let sample = self.sample.as_ref().map_or("made-up log lines".into(), |path| format!("{path:?}"));
-        let mut text = format!("# One worker of this machine, as `fairlane calibrate` measured it on {sample}.\n");
-        writeln!(text, "kind = \"{}\"", self.kind).ok();
-        writeln!(text, "latency = \"{}\"", Time(1000 * MOST_LATENCY.min(*latency).as_nanos() as u64)).ok();
-        if matches!(&*self.kind, "deflate" | "inflate") {
-            writeln!(text, "ratio = {:.4}", ratio.clamp(0.001, 2000.0)).ok();
+        let Self { subject, output, settings, sample } = self;
+        let misplaced = |flag: &str| {
+            Err(Error::new(format!("`{flag}` does not go with {}", subject.display())).remedy("remove it"))
+        };
+        match KINDS.into_iter().find(|&kind| subject.as_os_str() == kind) {
+            Some(_) if !settings.is_empty() => misplaced("--set"),
+            Some(kind) => accelerator::Request { kind, output, sample }.run(),
+            None if subject.extension().is_none() && !subject.exists() => {
+                let name = subject.display().to_string();
+                Err(Error::new(format!("{name} is neither a scenario nor a kind of accelerator"))
+                    .remedy(suggest(&name, KINDS)))
+            }
+            None if sample.is_some() => misplaced("--sample"),
+            None => kernels::run(&Written::load(&subject, &settings)?, &output),
         }
-        let points = curve.iter().map(|&(bytes, rate)| {
-            format!("    [{bytes}, \"{}\"],\n", Rate::Bits((rate / 1e5).round().max(10.0) * 1e5))
-        });
-        text + "curve = [\n" + &points.collect::<String>() + "]\n"
     }
 }

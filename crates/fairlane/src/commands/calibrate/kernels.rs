@@ -1,0 +1,79 @@
+//! Replays each of a scenario's kernels alone on a worker, and fits a preset to their times.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use fairlane_report::percent;
+use fairlane_scenario::{Error, Purpose, Result, Written};
+use fairlane_workbench::output::{self, Output};
+use fairlane_workbench::preset::{Calibration, Probe};
+use fairlane_workbench::tell;
+use indicatif::ProgressBar;
+use serde_json::Value;
+
+use crate::commands::warn;
+
+/// The probes take turns, and each has the median of so many.
+const TRIALS: usize = 5;
+/// The warm-up lets the kernel be compiled.
+const TIMING: [&str; 6] = ["--duration", "200ms", "--set", "run.warmup=60ms", "--set", "traffic.0.packets=1e12"];
+/// A preset that is further off is worth a warning.
+const TOLERANCE: f64 = 0.2;
+
+/// The nanoseconds of a packet. A node wants a process of its own.
+fn measure(probe: &Probe) -> Result<f64> {
+    let failed = |cause: &str| {
+        Error::new(format!("cannot measure {}: {}", probe.name, cause.trim().trim_start_matches("error: ")))
+    };
+    // These take the place of all that the file has.
+    let emptied = ["groups", "nodes", "policy", "run"].map(|key| format!("{key}={{}}"));
+    let settings = emptied.iter().chain(&probe.written.settings).flat_map(|setting| ["--set", setting]);
+    let output = std::env::current_exe().and_then(|program| {
+        let mut command = Command::new(program);
+        command.args(["serve", "--json", "-", "--log", "off"]).args(settings).args(TIMING);
+        command.arg("--").arg(&probe.written.path).stdin(Stdio::null()).output()
+    });
+    let output = output.map_err(|cause| failed(&cause.to_string()).of_machine())?;
+    let report: Value =
+        serde_json::from_slice(&output.stdout).map_err(|_| failed(&String::from_utf8_lossy(&output.stderr)))?;
+    let tenant = &report["tenants"]["probe"];
+    match (tenant["events"][0]["message"].as_str(), tenant["mpps"].as_f64()) {
+        (None, Some(mpps)) if mpps > 0.0 => Ok(1e3 / mpps),
+        (fault, _) => {
+            Err(failed(fault.unwrap_or("no packet has completed")).remedy("its kernel must take packets of any size"))
+        }
+    }
+}
+
+pub(super) fn run(written: &Written, path: &Path) -> Result<()> {
+    let calibration = Calibration::of(written)?;
+    let scenario = written.with(["device.preset=pspin".into()]).read(Purpose::Sim)?;
+    output::check_distinct(
+        [path].into_iter(),
+        scenario.input_files().chain(scenario.loaded_files()).chain([&*written.path]),
+    )?;
+    drop(Output::create(path)?);
+    warn(&calibration.warning);
+    let (bar, mut trials) =
+        (ProgressBar::new((TRIALS * calibration.probes.len()) as u64), vec![Vec::new(); calibration.probes.len()]);
+    for (at, probe) in (0..TRIALS).flat_map(|_| calibration.probes.iter().enumerate()) {
+        trials[at].push(measure(probe)?);
+        bar.inc(1);
+    }
+    let medians = trials.iter_mut().map(|trials| *trials.select_nth_unstable_by(TRIALS / 2, f64::total_cmp).1);
+    let fitted = calibration.fit(&Vec::from_iter(medians))?;
+    bar.finish_and_clear();
+    let rows = String::from_iter(fitted.table.lines().map(|line| format!("# {line}\n")));
+    let origin = "# One worker of this machine, without a port, as `fairlane calibrate` fitted it to these:";
+    output::write(path, format!("{origin}\n#\n{rows}\n{}", fitted.preset).as_bytes())?;
+    if !output::is_standard_output(path) {
+        tell(&fitted.table);
+    }
+    warn((fitted.worst_error > TOLERANCE).then(|| {
+        format!(
+            "the preset is off by up to {}: the machine is busy, or a kernel's time goes where the model cannot follow",
+            percent(fitted.worst_error)
+        )
+    }));
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The fewest cores.
+
+use fairlane_scenario::{Result, Scenario};
+
+use super::Found;
+use super::judge::Judge;
+use super::weights::Weights;
+
+const MOST_CORES: u32 = 1024;
+/// More cores are tried only while they cut the shortfall to this part, or did the time before.
+const PROGRESS: f64 = 0.95;
+
+fn setting(cores: u32) -> String {
+    format!("device.cores={cores}")
+}
+
+fn named(cores: u32) -> String {
+    format!("{cores} core{}", if cores == 1 { "" } else { "s" })
+}
+
+pub(super) fn fewest(judge: &Judge, scenario: &Scenario) -> Result<Found> {
+    let mut weights = Weights::of(scenario);
+    let mut search = |cores| {
+        (judge.progress)(&named(cores));
+        weights.search(judge, &[setting(cores)])
+    };
+    let (mut too_few, mut cores, mut idle_doublings) = (0, scenario.device.cores(), 0);
+    let mut best = search(cores)?;
+    let mut best_cores = cores;
+    while !best.is_good() {
+        if cores >= MOST_CORES || idle_doublings == 2 {
+            let summary = format!("Nothing that was tried keeps every promise, up to {}.", named(cores));
+            return Ok(Found { trial: best, summary, cores: best_cores, load: None, beyond: None });
+        }
+        (too_few, cores) = (cores, MOST_CORES.min(2 * cores));
+        let trial = search(cores)?;
+        idle_doublings = if trial.shortfall < PROGRESS * best.shortfall { 0 } else { idle_doublings + 1 };
+        (best, best_cores) = if trial.shortfall < best.shortfall { (trial, cores) } else { (best, best_cores) };
+    }
+    while cores - too_few > 1 {
+        let middle = too_few.midpoint(cores);
+        match search(middle)? {
+            trial if trial.is_good() => (best, cores) = (trial, middle),
+            _ => too_few = middle,
+        }
+    }
+    // The weights that were found last may do with fewer.
+    let mut beyond = None;
+    while cores > 1 && beyond.is_none() {
+        match judge.judge([&[setting(cores - 1)], &best.settings[1..]].concat())? {
+            trial if trial.is_good() => (best, cores) = (trial, cores - 1),
+            trial => beyond = trial.miss.map(|miss| format!("On {}, {miss}", named(cores - 1))),
+        }
+    }
+    let summary = format!("Every promise is kept on {}. The scenario has {}.", named(cores), scenario.device.cores());
+    Ok(Found { trial: best, summary, cores, load: None, beyond })
+}
