@@ -27,7 +27,7 @@ class KernelRun:
     output: str
     """What it printed."""
     faults: list[str]
-    """The message of each kind of fault that it had."""
+    """For each kind of fault that it had: how many, and the first one's message."""
     report: Report = field(repr=False)
     """Its tenant there is `kernel`."""
 
@@ -45,9 +45,11 @@ def run_kernel(
     `load` has what its memories start with. `scenario` has more keys of the scenario, such as `accelerators`. Any other
     argument is a key of the tenant, such as `params` or `view`.
     """
+    packets = list(packets)
     frames = [bytes(packet) for packet in packets]
-    if any(len(frame) < _ETHERNET_BYTES for frame in frames) or not frames:
-        raise ValueError("`packets` must be one or more Ethernet frames")
+    is_bare = any(type(packet).__name__ in ("IP", "IPv6") for packet in packets)
+    if is_bare or not frames or any(len(frame) < _ETHERNET_BYTES for frame in frames):
+        raise ValueError("`packets` must be one or more Ethernet frames, as in Scapy's `Ether() / IP() / UDP()`")
     with tempfile.TemporaryDirectory(prefix="fairlane") as name:
         folder = Path(name)
         _native.write_capture(folder / "packets.pcap", frames)
@@ -64,5 +66,7 @@ def run_kernel(
         memories = {memory: (folder / memory).read_bytes() for memory in _MEMORIES}
     memories["l1"] = memories["l1"][: len(memories["l1"]) // _SCRATCHPADS]
     own = report.json["tenants"]["kernel"]
-    faults = [f"{event['kind']}: {event['message']}" for event in own["events"]]
+    if own["drops"]["too_large"]:
+        raise ValueError("a frame is larger than the device's MTU: raise it with `scenario={'device': {'mtu': …}}`")
+    faults = [f"{event['kind']} × {event['count']}: {event['message']}" for event in own["events"]]
     return KernelRun(report.sent, memories, own["log"]["text"], faults, report)

@@ -51,6 +51,8 @@ class Scenario:
 
     def __init__(self, keys: Mapping[str, Any] | None = None, *, folder: str | os.PathLike[str] = ".") -> None:
         """Build one from the keys that a file would have. Paths start at `folder`."""
+        if not isinstance(keys, Mapping | None):
+            raise TypeError("`keys` must be a dictionary; for a file, use `Scenario.load(path)`")
         self._path = Path(folder).absolute() / "scenario"
         self._text = "".join(f"{as_toml(key)} = {as_toml(value)}\n" for key, value in (keys or {}).items())
         self._settings: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -15,6 +16,10 @@ from ._scenario import Scenario, as_toml
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
+
+
+def _numbers(figures: Mapping[str, float | None]) -> dict[str, float]:
+    return {name: math.nan if value is None else value for name, value in figures.items()}
 
 
 class SweepResults:
@@ -32,7 +37,7 @@ class SweepResults:
 
         def columns(estimates: Mapping[str, Any]) -> dict[str, Any]:
             pairs = (((name, it["mean"]), (f"{name}_ci95", it["ci95"])) for name, it in estimates.items())
-            return dict(itertools.chain.from_iterable(pairs))
+            return _numbers(dict(itertools.chain.from_iterable(pairs)))
 
         return pd.DataFrame(
             {**values, "tenant": tenant, "seeds": point["seeds"], **columns(estimates), "error": point["error"]}
@@ -46,7 +51,7 @@ class SweepResults:
         import pandas as pd
 
         return pd.DataFrame(
-            {**values, "seed": run["seed"], "tenant": tenant, **figures, "error": run["error"]}
+            {**values, "seed": run["seed"], "tenant": tenant, **_numbers(figures), "error": run["error"]}
             for values, point in self._points
             for run in point["runs"]
             for tenant, figures in (run["tenants"] or {None: {}}).items()
@@ -70,12 +75,14 @@ def sweep(
     It runs so many `jobs` at once, by default one for each CPU; or on the cluster of a Dask `client`. A point that fails
     is recorded, and a sweep that was interrupted resumes.
     """
+    if not isinstance(scenario, Scenario):
+        raise TypeError("`scenario` must be a Scenario, as from `Scenario.load(path)`")
     if any(isinstance(values, str | bytes | Mapping) for values in (grid or {}).values()):
         raise TypeError("each key of `grid` needs a list of values")
     axes = {key: list(values) for key, values in (grid or {}).items()}
     texts = [(key, [as_toml(value) for value in values]) for key, values in axes.items()]
     path, text, _ = source = scenario._source()
-    under_way = _native.Sweep(source, texts, seeds)
+    under_way = _native.Sweep(source, texts, seeds, _native.__file__)
     for warning in under_way.warnings():
         warnings.warn(warning, stacklevel=2)
     if client is None:
@@ -85,4 +92,7 @@ def sweep(
 
         run_on(client, under_way, path, text)
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return SweepResults(*under_way.finish(path.name), points)
+    results, page, failures = under_way.finish(path.name)
+    for failure in failures:
+        warnings.warn(failure, stacklevel=2)
+    return SweepResults(results, page, points)

@@ -70,7 +70,11 @@ def test_a_thousand_tenants_stay_readable(show):
     Path("s.toml").write_text(traffic + "\n".join(lines))
     page = show("sim", "s.toml", status=1)
     legend = page.locator("svg").first.text_content()
-    assert page.locator("#verdict b").first.inner_text() == "needy" and "needy" in legend and "990 others" in page.inner_text("body")
+    assert (
+        page.locator("#verdict b").first.inner_text() == "needy"
+        and "needy" in legend
+        and "990 others" in page.inner_text("body")
+    )
     assert page.locator("tr:has(td)").count() == 1000 and page.evaluate("document.body.scrollHeight") < 5000
     assert Path("page.html").stat().st_size < 2e6
 

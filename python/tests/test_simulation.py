@@ -79,7 +79,10 @@ def test_a_kernels_memory_output_and_faults_come_back():
         }""")
     run = fairlane.run_kernel(Path("k.c"), [udp(b"")] * 2, params=[2], load={"l2": struct.pack("<2I", 0, 10)})
     assert (run.output, run.memory["l2"][:8]) == ("12;14;", struct.pack("<2I", 2, 14))
-    assert [fault.split(":")[0] for fault in run.faults] == ["memory_fault"]
+    assert [fault.split(":")[0] for fault in run.faults] == ["memory_fault × 1"]
+    for packet, cause in [(udp(b"")[IP], "Ethernet frames"), (udp(bytes(10_000)), "MTU")]:
+        with pytest.raises(ValueError, match=cause):
+            fairlane.run_kernel("k.c", [packet])
 
 
 class RoundRobin(fairlane.Scheduler):

@@ -15,6 +15,6 @@ impl Scheduler for FewestHeld {
 fn main() -> Result<(), Error> {
     let scenario = Scenario::from_toml(include_str!("../../../examples/late-joiners.toml"));
     println!("wlbvt\n{}", scenario.set("policy.compute", "wlbvt").simulate()?);
-    println!("FewestHeld\n{}", scenario.simulate_with(FewestHeld)?);
+    println!("FewestHeld\n{}", scenario.simulate_with(FewestHeld)?.0);
     Ok(())
 }

@@ -13,13 +13,14 @@
 //! }
 //!
 //! let text = "tenants.a.kernel = 'builtin:echo'\ntraffic = [{ packets = 10 }]";
-//! let report = Scenario::from_toml(text).set("traffic.0.packets", "1000").simulate_with(LeastUsed)?;
+//! let (report, _scheduler) = Scenario::from_toml(text).set("traffic.0.packets", "1000").simulate_with(LeastUsed)?;
 //! assert_eq!(report.json()["tenants"]["a"]["packets"]["completed"], 1000);
 //! # Ok::<(), fairlane::Error>(())
 //! ```
 
 use std::fmt;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use fairlane_scenario::{Purpose, Written};
 pub use fairlane_workbench::scheduler::{Queue, Scheduler};
@@ -49,7 +50,7 @@ impl Scenario {
         Self(Written { path: "scenario".into(), text: text.into(), settings: Vec::new() })
     }
 
-    /// A copy with one key changed, as by `--set KEY=VALUE`.
+    /// A copy with one key changed, as by `--set KEY=VALUE`: the value is read as TOML, and a bare word is text.
     #[must_use]
     pub fn set(&self, key: &str, value: impl fmt::Display) -> Self {
         Self(self.0.with([format!("{key}={value}")]))
@@ -60,9 +61,11 @@ impl Scenario {
         self.run(None).map_err(Error)
     }
 
-    /// Likewise, with `scheduler` in place of its `policy.compute`.
-    pub fn simulate_with(&self, scheduler: impl Scheduler + 'static) -> Result<Report, Error> {
-        self.run(Some(Box::new(scheduler))).map_err(Error)
+    /// Likewise, with `scheduler` in place of its `policy.compute`. That comes back, with whatever it has counted.
+    pub fn simulate_with<S: Scheduler + 'static>(&self, scheduler: S) -> Result<(Report, S), Error> {
+        let lent = Arc::new(Mutex::new(scheduler));
+        let report = self.run(Some(Box::new(Lent(Arc::clone(&lent))))).map_err(Error)?;
+        Ok((report, Arc::into_inner(lent).and_then(|it| it.into_inner().ok()).expect("the run is over")))
     }
 
     fn run(&self, scheduler: Option<Box<dyn Scheduler>>) -> fairlane_scenario::Result<Report> {
@@ -76,7 +79,34 @@ impl Scenario {
     }
 }
 
+struct Lent<S>(Arc<Mutex<S>>);
+
+impl<S> Lent<S> {
+    fn get(&self) -> std::sync::MutexGuard<'_, S> {
+        self.0.lock().expect("a panic ends the run")
+    }
+}
+
+impl<S: Scheduler> Scheduler for Lent<S> {
+    fn pick(&mut self, queues: &[Queue], now: u64) -> Option<usize> {
+        self.get().pick(queues, now)
+    }
+
+    fn wake(&mut self, queue: usize, now: u64) {
+        self.get().wake(queue, now);
+    }
+
+    fn finish(&mut self, queue: usize, cycles: u64, now: u64) {
+        self.get().finish(queue, cycles, now);
+    }
+}
+
 impl Report {
+    /// Whether every `expect` was.
+    pub fn met(&self) -> bool {
+        self.report.expectations_met()
+    }
+
     /// All of it, with the fields of `docs/report.md`.
     pub fn json(&self) -> serde_json::Value {
         serde_json::json!(self.report)

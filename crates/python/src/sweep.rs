@@ -18,13 +18,19 @@ pub struct Sweep(sweep::Sweep);
 #[pymethods]
 impl Sweep {
     #[new]
-    fn new(py: Python, source: Source, axes: Vec<(String, Vec<String>)>, seeds: usize) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        source: Source,
+        axes: Vec<(String, Vec<String>)>,
+        seeds: usize,
+        program: PathBuf,
+    ) -> PyResult<Self> {
         let axes = axes.into_iter().map(|(key, values)| Axis { key, values }).collect();
-        py.detach(|| sweep::Sweep::open(written(source), axes, seeds)).map(Self).map_err(raise)
+        py.detach(|| sweep::Sweep::open(written(source), axes, seeds, &program)).map(Self).map_err(raise)
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.0.warnings().into()
+        self.0.warnings().cloned().collect()
     }
 
     fn pending(&self) -> Vec<usize> {
@@ -49,11 +55,11 @@ impl Sweep {
         interruptibly(py, |stop| self.0.run(threads, stop, &|| {}))?.map_err(raise)
     }
 
-    /// The results as JSON, and as a page.
-    fn finish(&self, title: &str) -> PyResult<(String, String)> {
+    /// The results as JSON and as a page, and what has failed.
+    fn finish(&self, title: &str) -> PyResult<(String, String, Vec<String>)> {
         let results = self.0.results().ok_or_else(|| PyValueError::new_err("some runs have not ended"))?;
         self.0.close();
-        Ok((serde_json::json!(results).to_string(), results.page(title)))
+        Ok((serde_json::to_string(&results).expect("it is JSON"), results.page(title), results.failures().collect()))
     }
 }
 

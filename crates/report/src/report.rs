@@ -153,6 +153,7 @@ impl Tenant {
             (most.p50, most.p99) = (most.p50.max(latency_ns.p50), most.p99.max(latency_ns.p99));
             (most.p999, most.max) = (most.p999.max(latency_ns.p999), most.max.max(latency_ns.max));
         }
+        all.packets.completed = all.packets.offered.saturating_sub(all.packets.faulted);
         all
     }
 }

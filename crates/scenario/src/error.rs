@@ -110,6 +110,17 @@ impl Error {
         &self.0.cause
     }
 
+    /// With the start of the line that it points at, and its remedy.
+    pub fn in_one_line(&self) -> String {
+        let line = |(Place { file, span }, _): &(Place, String)| {
+            let (before, after) = file.source().split_at(file.source().floor_char_boundary(span.start));
+            let line = before.rsplit('\n').take(1).chain(after.lines().take(1)).flat_map(str::chars);
+            format!(", at `{}`", String::from_iter(line.take(80)).trim())
+        };
+        let remedy = self.0.remedy.iter().map(|remedy| format!("; {remedy}"));
+        self.0.places.iter().take(1).map(line).chain(remedy).fold(self.0.cause.clone(), |text, more| text + &more)
+    }
+
     /// Whether the same input could succeed on another machine.
     pub fn is_of_machine(&self) -> bool {
         self.0.of_machine

@@ -27,12 +27,15 @@ fn simulate(
     scheduler: Option<Box<dyn Scheduler>>,
     stop: &mut dyn FnMut() -> bool,
 ) -> Result<(Report, Vec<MemoryImage>)> {
-    if scheduler.is_some() {
-        // Packets then go to clusters as in the paper's device.
+    // It is admitted as for a scheduler that knows `cores`, and packets go to clusters as in the paper's device.
+    let is_custom = scheduler.is_some();
+    if is_custom {
+        scenario.policy.compute = ComputePolicy::Fair;
+    }
+    let (mut scenario, plan) = kernels::admit(scenario)?;
+    if is_custom {
         (scenario.policy.compute, scenario.resolved["policy"]["compute"]) = (ComputePolicy::Rr, "custom".into());
     }
-    let (scenario, mut plan) = kernels::admit(scenario)?;
-    plan.warnings.retain(|warning| scheduler.is_none() || !warning.starts_with("`cores` has no effect"));
     let (adapter, fault) = scheduler.map(|scheduler| Adapter::new(scheduler, &scenario, &plan)).unzip();
     let fault = || fault.as_ref().and_then(|fault| fault.get()).cloned();
     let options = options.reborrowed(adapter.map(fairlane_sched::Scheduler::custom));
@@ -40,7 +43,11 @@ fn simulate(
         true => ControlFlow::Break(()),
         false => ControlFlow::Continue(()),
     });
-    fault().map_or(outcome, Err)
+    let (mut report, images) = fault().map_or(outcome, Err)?;
+    let is_stuck = scenario.run.duration.is_none() && report.tenants.values().any(|it| it.packets.in_flight > 0);
+    let stuck = "the scheduler has left packets waiting, with nothing more to come";
+    report.warnings.extend((is_custom && is_stuck && !report.interrupted).then(|| stuck.into()));
+    Ok((report, images))
 }
 
 /// Runs the scenario, with the user's `scheduler` if there is one, and writes the memories that it wants saved.

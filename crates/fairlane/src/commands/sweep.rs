@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use fairlane_report::count;
-use fairlane_scenario::{Purpose, Result, Written};
+use fairlane_scenario::{Result, Written};
 use fairlane_workbench::output::{self, Output};
 use fairlane_workbench::sweep::{Axis, Results, Sweep};
 use fairlane_workbench::tell;
@@ -39,9 +39,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let axes: Vec<_> = self.settings.iter().map(|setting| Axis::parse(setting)).collect::<Result<_>>()?;
-        let (axes, fixed): (Vec<_>, Vec<_>) = axes.into_iter().partition(|axis| axis.values.len() > 1);
-        let written =
-            Written::load(&self.scenario, &[])?.with(fixed.iter().map(|it| format!("{}={}", it.key, it.values[0])));
+        let written = Written::load(&self.scenario, &[])?;
         let paths = [&self.csv, &self.json, &self.html].map(Option::as_deref);
         run((written, axes, self.seeds), self.jobs.unwrap_or(0).into(), paths, Results::to_string)
     }
@@ -54,12 +52,9 @@ pub(super) fn run(
     paths: [Option<&Path>; 3],
     show: fn(&Results) -> String,
 ) -> Result<ExitCode> {
-    let (title, path, sweep) = (written.title(), written.path.clone(), Sweep::open(written, axes, seeds)?);
-    let points = Vec::from_iter((0..sweep.runs()).step_by(seeds).filter_map(|run| {
-        let scenario = sweep.written(run).read(Purpose::Sim).ok()?;
-        Some(Vec::from_iter(scenario.input_files().chain(scenario.loaded_files()).map(PathBuf::from)))
-    }));
-    output::check_distinct(paths.into_iter().flatten(), points.iter().flatten().chain([&path]).map(PathBuf::as_path))?;
+    let (title, sweep) =
+        (written.title(), Sweep::open(written, axes, seeds, &std::env::current_exe().unwrap_or_default())?);
+    output::check_distinct(paths.into_iter().flatten(), sweep.files())?;
     catch_interrupts();
     let [csv, json, html] = paths.map(|path| path.map(Output::create).transpose());
     let (csv, json, html) = (csv?, json?, html?);

@@ -102,3 +102,21 @@ fn slow_it_names_the_promise_that_cannot_be_kept() {
         planned.0.write("s.toml", spinner("a", 1, "")).fails(&["plan", "s.toml"], 2).contains("nothing to plan for")
     );
 }
+
+#[test]
+fn slow_a_promise_that_is_only_met_on_paper_is_no_answer() {
+    let alone = |keys: &str, traffic: &str| {
+        format!("run.duration = '200us'\n{}[[traffic]]\n{traffic}", spinner("a", 991, keys))
+    };
+    let queued = Planned::new(&alone("expect.loss = 0", "rate = '19.9Mpps'"), &["--set", "device.cores=1"]);
+    assert_eq!(queued.1["cores"], 20, "{}", queued.1);
+    for (keys, traffic, arguments, part) in [
+        ("expect.p99 = '2us'\ncycle_limit = 100", "rate = '1Mpps'", &[][..], "cycle_limit"),
+        ("expect.p99 = '2us'\njoin = '1ms'", "rate = '1Mpps'", &[], "offered no packet"),
+        ("expect.loss = 0", "rate = '300Gbit/s'\nsize = 9000", &["--add", "a"], "the link is full"),
+    ] {
+        let Planned(_, answer) = Planned::new(&alone(keys, traffic), arguments);
+        assert!(answer["kept"] == false && answer["limit"].as_str().unwrap().contains(part), "{answer}");
+    }
+    assert_eq!(Planned::new(&alone("expect.loss = 0\nmatch = {}", "rate = '1Mpps'"), &["--add", "a"]).1["kept"], true);
+}

@@ -57,12 +57,16 @@ fn a_failing_point_is_recorded_and_the_rest_go_on_but_a_sweep_without_a_good_one
         Vec::from_iter(rows(&output.stdout).iter().map(|row| ["tenant", "seeds", "error"].map(|it| row[it].clone())));
     assert_eq!(
         [&cells[0], &cells[2], &cells[4]],
-        [&["'=1+1,\n", "5", ""], &["", "0", "0 is out of range"], &["dear", "5", ""]]
+        [
+            &["'=1+1,\n", "5", ""],
+            &["", "0", "0 is out of range, at `device.cores=0`; choose a value from 1 to 2048"],
+            &["dear", "5", ""]
+        ]
     );
     for (arguments, part) in [
         (&["--set", "policy.computer=rr,fair"][..], "did you mean `compute`"),
         (&["--set", "seed=1,,2"], "values between commas"),
-        (&["--set", "seed=1,2", "--set", "seed=3,4"], "swept twice"),
+        (&["--set", "seed=1,2", "--set", "seed=3"], "set twice"),
         (&["--seeds", "100001"], "1 to 100000 runs"),
         (&["--csv", "s.toml"], "would be overwritten"),
     ] {
@@ -76,11 +80,7 @@ fn slow_a_sweep_that_was_killed_resumes_unless_its_scenario_has_changed() {
     let (folder, arguments) =
         (Folder::new(), ["sweep", "s.toml", "--seeds", "40", "--set", "run.duration=2ms", "-j", "1", "--csv", "-"]);
     folder.write("s.toml", scenario("a"));
-    let command = || {
-        let mut command = folder.command(&arguments);
-        command.env("XDG_CACHE_HOME", folder.path("cache"));
-        command
-    };
+    let command = || folder.command(&arguments);
     let journals = || Vec::from_iter(folder.path("cache/fairlane/sweeps").read_dir().into_iter().flatten().flatten());
     let kill_midway = || {
         let (mut child, started) = (command().stdout(Stdio::null()).spawn().unwrap(), Instant::now());
@@ -98,6 +98,16 @@ fn slow_a_sweep_that_was_killed_resumes_unless_its_scenario_has_changed() {
     kill_midway();
     folder.write("s.toml", scenario("a").replace("3000", "2000"));
     assert!(command().output().unwrap().stderr.is_empty());
+}
+
+#[test]
+fn settings_hold_in_their_order_and_an_expect_that_was_not_tried_is_not_met() {
+    let folder = Folder::new();
+    folder.write("s.toml", spinner("a", 100, "expect.loss = 0"));
+    let settings = ["--set=traffic=[{ packets = 0 }],[{ packets = 9 }]", "--set=traffic.0.size=1000"];
+    let rows = rows(folder.ok(&[&["sweep", "s.toml", "--csv=-"], &settings[..]].concat()).as_bytes());
+    assert_eq!([&rows[0]["met"], &rows[1]["met"]], ["", "1"]);
+    assert_near(rows[1]["gbps"].parse::<f64>().unwrap() / rows[1]["mpps"].parse::<f64>().unwrap(), 8.0, 1e-6);
 }
 
 #[test]

@@ -250,8 +250,8 @@ fn running_totals(timelines: &[report::Timeline]) -> Vec<u64> {
 /// would otherwise meet any latency.
 fn expectations(expect: &Expect, tenant: &report::Tenant, at_least: report::Summary) -> Vec<Expectation> {
     let (latency, packets) = (&tenant.latency_ns, &tenant.packets);
-    // A tenant that was offered packets and had none released has no latency to show, and has not kept its promise.
-    let was_served = latency.max > 0 || packets.offered == 0;
+    // A tenant that was offered packets and completed none has not kept its promise, however soon they faulted.
+    let was_served = latency.max > 0 && packets.completed > 0 || packets.offered == 0;
     let latencies = [
         ("p50", expect.p50, latency.p50.max(at_least.p50)),
         ("p99", expect.p99, latency.p99.max(at_least.p99)),

@@ -7,8 +7,8 @@ use super::judge::Judge;
 use super::weights::Weights;
 
 const MOST_CORES: u32 = 1024;
-/// More cores are tried only while they cut the shortfall to this part, or did the time before.
-const PROGRESS: f64 = 0.95;
+/// With so little of the cores in use, more would not help.
+const IDLE: f64 = 0.2;
 
 fn setting(cores: u32) -> String {
     format!("device.cores={cores}")
@@ -24,17 +24,17 @@ pub(super) fn fewest(judge: &Judge, scenario: &Scenario) -> Result<Found> {
         (judge.progress)(&named(cores));
         weights.search(judge, &[setting(cores)])
     };
-    let (mut too_few, mut cores, mut idle_doublings) = (0, scenario.device.cores(), 0);
+    let (mut too_few, mut cores) = (0, scenario.device.cores());
     let mut best = search(cores)?;
-    let mut best_cores = cores;
+    let (mut best_cores, mut busy) = (cores, 1.0);
     while !best.is_good() {
-        if cores >= MOST_CORES || idle_doublings == 2 {
+        if cores >= MOST_CORES || busy < IDLE {
             let summary = format!("Nothing that was tried keeps every promise, up to {}.", named(cores));
             return Ok(Found { trial: best, summary, cores: best_cores, load: None, beyond: None });
         }
         (too_few, cores) = (cores, MOST_CORES.min(2 * cores));
         let trial = search(cores)?;
-        idle_doublings = if trial.shortfall < PROGRESS * best.shortfall { 0 } else { idle_doublings + 1 };
+        busy = trial.busy;
         (best, best_cores) = if trial.shortfall < best.shortfall { (trial, cores) } else { (best, best_cores) };
     }
     while cores - too_few > 1 {

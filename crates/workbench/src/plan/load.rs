@@ -1,8 +1,8 @@
 //! More of one tenant: a higher load, or a second tenant like it.
 
 use fairlane_scenario::units::Rate;
-use fairlane_scenario::{Error, Purpose, Result, Scenario, dotted, inline, suggest};
-use serde_json::Value;
+use fairlane_scenario::{Error, Result, Scenario, dotted, inline, suggest};
+use serde_json::{Value, json};
 
 use super::Found;
 use super::judge::{Judge, Trial};
@@ -15,13 +15,18 @@ fn as_list(traffic: &Value) -> &[Value] {
     traffic.as_array().map_or(if traffic.is_null() { &[] } else { std::slice::from_ref(traffic) }, Vec::as_slice)
 }
 
-/// The places in `[[traffic]]` of the sources that are that tenant's alone.
+/// The places in `[[traffic]]` of the sources that are that tenant's alone. It must have an `expect`.
 fn sources_of(scenario: &Scenario, tenant: &str) -> Result<Vec<usize>> {
     let names = scenario.requesters.iter().map(|tenant| tenant.name.as_str());
     if !names.clone().any(|name| name == tenant) {
         return Err(
             Error::new(format!("there is no tenant \"{}\"", tenant.escape_debug())).remedy(suggest(tenant, names))
         );
+    }
+    if scenario.resolved["tenants"][tenant].get("expect").is_none() {
+        let error =
+            Error::new(format!("\"{}\" has no `expect`, so it could lose all that it gains", tenant.escape_debug()));
+        return Err(error.remedy("give it one, as in `expect.loss = 0`"));
     }
     let is_own = |source: &Value| source.get("tenant").map_or(scenario.requesters.len() == 1, |name| name == tenant);
     let own = Vec::from_iter(
@@ -60,21 +65,9 @@ fn scaled(rate: Rate, factor: f64) -> String {
 /// The highest factor on the tenant's rates.
 pub(super) fn highest(judge: &Judge, scenario: &Scenario, tenant: &str) -> Result<Found> {
     let (rates, name) = (rates_of(scenario, tenant)?, tenant.escape_debug());
-    if scenario.resolved["tenants"][tenant].get("expect").is_none() {
-        let error = Error::new(format!("\"{name}\" has no `expect`, so it could lose all that it gains"));
-        return Err(error.remedy("give it one, as in `expect.loss = 0`"));
-    }
-    // What the link cannot carry waits at its sender, where no promise sees it.
-    let most_wire_load = fairlane_traffic::wire_load(scenario).max(1.0);
     let attempt = |factor: f64| {
         (judge.progress)(&format!("{factor:.2}× its load"));
-        let settings = Vec::from_iter(rates.iter().map(|(key, rate)| format!("{key}={}", scaled(*rate, factor))));
-        match judge.written.with(settings.clone()).read(Purpose::Sim) {
-            Ok(grown) if fairlane_traffic::wire_load(&grown) > most_wire_load => {
-                Ok(Trial::refused(settings, "the link is full."))
-            }
-            _ => judge.judge(settings),
-        }
+        judge.judge(rates.iter().map(|(key, rate)| format!("{key}={}", scaled(*rate, factor))).collect())
     };
     let (mut good, mut bad, mut factor) = (None::<(f64, Trial)>, None, 1.0);
     let (cores, own) = (scenario.device.cores(), attempt(1.0)?);
@@ -106,12 +99,20 @@ pub(super) fn highest(judge: &Judge, scenario: &Scenario, tenant: &str) -> Resul
 /// The settings that add a copy of the tenant with its traffic, and that copy's name.
 pub(super) fn copy_of(scenario: &Scenario, tenant: &str) -> Result<(Vec<String>, String)> {
     let (keys, own) = (scenario.written.keys()?, sources_of(scenario, tenant)?);
-    let name = (2..).map(|number| format!("{tenant}-{number}")).find(|name| keys["tenants"].get(name).is_none());
-    let (name, mut table) = (name.expect("some name is free"), keys["tenants"][tenant].clone());
+    let mut names = (2u16..).map(|number| (number, format!("{tenant}-{number}")));
+    let (number, name) = names.find(|it| keys["tenants"].get(&it.1).is_none()).expect("some name is free");
+    let mut table = keys["tenants"][tenant].as_object().cloned().unwrap_or_default();
     // Two tenants cannot have the same of these.
-    table.as_object_mut().iter_mut().for_each(|table| {
-        table.retain(|key, _| !["match", "save", "socket", "socket_user", "routes"].contains(&key.as_str()))
-    });
+    table.retain(|key, _| !["match", "save", "socket", "socket_user", "routes"].contains(&key.as_str()));
+    if table.contains_key("kernel") {
+        // These addresses are set aside for benchmarks.
+        let (rules, [high, low]) = (scenario.tenants.iter().flat_map(|tenant| &tenant.rules), number.to_be_bytes());
+        let priority = rules.map(|rule| rule.priority.saturating_add(1)).max();
+        table.insert(
+            "match".into(),
+            json!({ "proto": "udp", "dst": format!("198.18.{high}.{low}"), "priority": priority }),
+        );
+    }
     let mut traffic = as_list(&keys["traffic"]).to_vec();
     for index in own {
         traffic[index]["tenant"] = tenant.into();
@@ -119,7 +120,7 @@ pub(super) fn copy_of(scenario: &Scenario, tenant: &str) -> Result<(Vec<String>,
         traffic.last_mut().expect("it has been added")["tenant"] = name.as_str().into();
     }
     let settings = [
-        format!("{}={}", dotted(["tenants", &name]), inline(&table)?),
+        format!("{}={}", dotted(["tenants", &name]), inline(&table.into())?),
         format!("traffic={}", inline(&traffic.into())?),
     ];
     Ok((settings.into(), name))

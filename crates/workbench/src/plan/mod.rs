@@ -97,7 +97,9 @@ pub fn answer(written: &Written, question: &Question, stop: Stop, progress: &(dy
         return Err(error.remedy("state what each needs, as in `expect = { p99 = \"5us\", loss = 0 }`"));
     }
     let mut unused = (0..).map(|offset| scenario.seed.wrapping_add(offset));
-    let mut judge = Judge { written, seeds: unused.by_ref().take(SEARCH_SEEDS).collect(), stop, progress };
+    let most_wire_load = fairlane_traffic::wire_load(&scenario).max(1.0);
+    let mut judge =
+        Judge { written, most_wire_load, seeds: unused.by_ref().take(SEARCH_SEEDS).collect(), stop, progress };
     for searches in 1.. {
         let Found { mut trial, mut summary, cores, load, beyond } = search(question, &judge)?;
         let fresh = Judge { seeds: unused.by_ref().take(FRESH_SEEDS).collect(), ..judge };

@@ -28,12 +28,30 @@ pub(super) struct Measured {
     pub(super) miss: Option<String>,
 }
 
+/// Something for each figure. In JSON it is a table by their names.
+pub(super) struct ByName<T>(pub(super) [T; NAMES.len()]);
+
+impl<T> std::ops::Index<&str> for ByName<T> {
+    type Output = T;
+
+    fn index(&self, name: &str) -> &T {
+        &self.0[place_of(name)]
+    }
+}
+
+impl<T: Serialize> Serialize for ByName<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(NAMES.iter().zip(&self.0))
+    }
+}
+
 pub(super) fn place_of(name: &str) -> usize {
     NAMES.iter().position(|&it| it == name).expect("it is one of them")
 }
 
 pub(super) fn of(tenant: &Tenant, report: &Report) -> Measured {
-    let met = (!tenant.expectations.is_empty()).then(|| f64::from(tenant.expectations.iter().all(|it| it.met)));
+    let is_tested = !tenant.expectations.is_empty() && (tenant.is_without_kernel || tenant.packets.offered > 0);
+    let met = is_tested.then(|| f64::from(tenant.expectations.iter().all(|it| it.met)));
     let requests = tenant.is_without_kernel.then(|| Tenant::of_requests(tenant.accelerators.values()));
     let Tenant { gbps, mpps, latency_ns, packets, .. } = *requests.as_ref().unwrap_or(tenant);
     let [p50, p99, p999] =

@@ -44,8 +44,10 @@ pub(super) fn points(axes: &[Axis], seeds: usize) -> Result<Vec<Vec<usize>>> {
     if !(1..=MOST_RUNS).contains(&runs) {
         let error = Error::new(format!("a sweep has 1 to {MOST_RUNS} runs, and this one would have {runs}"));
         return Err(error.remedy("change the number of values or of seeds"));
-    } else if let Some(axis) = (0..axes.len()).find(|&at| axes[..at].iter().any(|it| it.key == axes[at].key)) {
-        let error = Error::new(format!("`{}` is swept twice", axes[axis].key.escape_debug()));
+    } else if let Some(axis) = (0..axes.len())
+        .find(|&at| axes[..at].iter().any(|it| it.key == axes[at].key && it.values.len() + axes[at].values.len() > 2))
+    {
+        let error = Error::new(format!("`{}` is set twice", axes[axis].key.escape_debug()));
         return Err(error.remedy("list all its values once, between commas"));
     }
     Ok(axes.iter().fold(vec![Vec::new()], |points, axis| {

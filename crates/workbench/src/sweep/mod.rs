@@ -7,7 +7,9 @@ mod page;
 mod results;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use fairlane_scenario::{Error, Purpose, Result, Scenario, Written};
 use indexmap::IndexMap;
@@ -18,6 +20,9 @@ pub use self::grid::Axis;
 use self::journal::Journal;
 pub use self::results::Results;
 use crate::{Stop, kernels};
+
+/// The most runs of tenants, which take about 500 bytes each.
+const MOST_FIGURES: usize = 4_000_000;
 
 /// What a sweep keeps of one run: each tenant's figures, or why there are none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,18 +40,43 @@ impl Outcome {
             Ok(Ok(report)) => {
                 Ok(report.tenants.iter().map(|(name, it)| (name.clone(), figures::of(it, &report))).collect())
             }
-            Ok(Err(error)) => Err(error.cause().into()),
+            Ok(Err(error)) => Err(error.in_one_line()),
             Err(_) => Err("the simulator panicked".into()),
         };
         (outcome.is_ok() || !stop()).then_some(Self(outcome))
     }
 }
 
+/// A file, with its length and the time of its last change.
+type Stamp = (PathBuf, Option<(u64, SystemTime)>);
+
+fn stamp(path: &Path) -> Stamp {
+    (path.into(), path.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok())
+}
+
+/// What admission says of a point.
+#[derive(Default)]
+struct Survey {
+    /// Its first.
+    seed: u64,
+    tenants: usize,
+    files: Vec<Stamp>,
+    warnings: Vec<String>,
+    /// Of all that its results depend on.
+    digest: [u8; blake3::OUT_LEN],
+}
+
 struct Point {
     /// Its place on each axis.
     values: Vec<usize>,
-    /// Its first.
-    seed: u64,
+    survey: Survey,
+}
+
+struct State {
+    outcomes: Vec<Option<Outcome>>,
+    journal: Option<Journal>,
+    /// Whether a run that was admitted has failed, and so is worth another try.
+    has_failure: bool,
 }
 
 /// A sweep under way. Its runs are numbered by point, and then by seed.
@@ -55,66 +85,74 @@ pub struct Sweep {
     axes: Vec<Axis>,
     seeds: usize,
     points: Vec<Point>,
-    warnings: Vec<String>,
     resumed: usize,
-    state: Mutex<(Vec<Option<Outcome>>, Option<Journal>)>,
+    state: Mutex<State>,
 }
 
 fn at(written: &Written, axes: &[Axis], values: &[usize]) -> Written {
     written.with(axes.iter().zip(values).map(|(axis, &value)| format!("{}={}", axis.key, axis.values[value])))
 }
 
-/// Admits a point. Gives its seed, its warnings, and a digest of all that its results depend on.
-fn survey(written: &Written) -> Result<(u64, Vec<String>, blake3::Hash)> {
+fn survey(written: &Written) -> Result<Survey> {
     let (scenario, plan) = kernels::admit(written.read(Purpose::Sim)?)?;
+    let mut files = Vec::from_iter(scenario.input_files().chain(scenario.loaded_files()).map(stamp));
+    files.sort();
+    files.dedup();
     let mut hasher = blake3::Hasher::new();
-    hasher.update(scenario.resolved.to_string().as_bytes());
+    hasher.update(format!("{}{files:?}", scenario.resolved).as_bytes());
     plan.tenants.iter().for_each(|tenant| _ = hasher.update(&tenant.program.to_le_bytes()));
     plan.kernels.iter().for_each(|kernel| _ = hasher.update(kernel.file()));
-    // The program itself may have been built again.
-    let program = std::env::current_exe().unwrap_or_default();
-    for file in scenario.input_files().chain(scenario.loaded_files()).chain([&*program]) {
-        hasher.update(format!("{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok()))).as_bytes());
-    }
-    Ok((scenario.seed, plan.warnings, hasher.finalize()))
+    let (seed, tenants) = (scenario.seed, scenario.requesters.len());
+    Ok(Survey { seed, tenants, files, warnings: plan.warnings, digest: hasher.finalize().into() })
 }
 
 impl Sweep {
-    /// Admits each point, and takes up the runs that an earlier try has ended. It fails if every point is refused.
-    pub fn open(written: Written, axes: Vec<Axis>, seeds: usize) -> Result<Self> {
+    /// Admits each point, and takes up the runs that an earlier try by this `program` has ended. It fails if every point
+    /// is refused. An axis with one value is in no result.
+    pub fn open(written: Written, axes: Vec<Axis>, seeds: usize, program: &Path) -> Result<Self> {
         let grid = grid::points(&axes, seeds)?;
         // The first compiles the kernels for the others.
         let mut surveys = vec![survey(&at(&written, &axes, &grid[0]))];
         surveys.par_extend(grid[1..].par_iter().map(|values| survey(&at(&written, &axes, values))));
+        let figures = seeds * surveys.iter().flatten().map(|survey| survey.tenants).sum::<usize>();
         if let (Err(error), true) = (&surveys[0], surveys.iter().all(Result::is_err)) {
             return Err(error.clone());
+        } else if figures > MOST_FIGURES {
+            let error = Error::new(format!("a sweep holds {MOST_FIGURES} runs of tenants, and this one has {figures}"));
+            return Err(error.remedy("split it, or use fewer seeds"));
         }
-        let (mut points, mut outcomes, mut warnings) = (Vec::new(), Vec::new(), indexmap::IndexSet::new());
-        let mut hasher = blake3::Hasher::new();
+        let (mut points, mut outcomes, mut hasher) = (Vec::new(), Vec::new(), blake3::Hasher::new());
+        hasher.update(format!("{seeds} {:?}", stamp(program)).as_bytes());
         for (values, survey) in grid.into_iter().zip(surveys) {
-            let refusal = survey.as_ref().err().map(|error| Outcome::failed(error.cause()));
-            let (seed, own_warnings, digest) = survey.unwrap_or((0, Vec::new(), [0; _].into()));
-            hasher.update(digest.as_bytes()).update(&seeds.to_le_bytes()).update(env!("CARGO_PKG_VERSION").as_bytes());
-            outcomes.resize(outcomes.len() + seeds, refusal);
-            warnings.extend(own_warnings);
-            points.push(Point { values, seed });
+            outcomes.resize(
+                outcomes.len() + seeds,
+                survey.as_ref().err().map(|error| Outcome::failed(&error.in_one_line())),
+            );
+            let survey = survey.unwrap_or_default();
+            hasher.update(&survey.digest);
+            points.push(Point { values, survey });
         }
         let (journal, ended) = Journal::open(hasher.finalize()).unzip();
         let (runs, mut resumed) = (outcomes.len(), 0);
         for (run, outcome) in ended.into_iter().flatten().filter(|it| it.0 < runs) {
             resumed += usize::from(outcomes[run].replace(outcome).is_none());
         }
-        let warnings = warnings.into_iter().collect();
-        Ok(Self { written, axes, seeds, points, warnings, resumed, state: Mutex::new((outcomes, journal)) })
+        let state = Mutex::new(State { outcomes, journal, has_failure: false });
+        Ok(Self { written, axes, seeds, points, resumed, state })
     }
 
-    fn state(&self) -> std::sync::MutexGuard<'_, (Vec<Option<Outcome>>, Option<Journal>)> {
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
         self.state.lock().expect("nothing panics under it")
     }
 
     /// Those of all its points, each once.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        indexmap::IndexSet::<_>::from_iter(self.points.iter().flat_map(|point| &point.survey.warnings)).into_iter()
+    }
+
+    /// The files that its runs read.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.points.iter().flat_map(|point| &point.survey.files).map(|file| &*file.0).chain([&*self.written.path])
     }
 
     /// How many runs it has.
@@ -129,11 +167,11 @@ impl Sweep {
 
     /// The runs that have yet to end.
     pub fn pending(&self) -> Vec<usize> {
-        self.state().0.iter().enumerate().filter(|it| it.1.is_none()).map(|it| it.0).collect()
+        self.state().outcomes.iter().enumerate().filter(|it| it.1.is_none()).map(|it| it.0).collect()
     }
 
     fn seed(&self, run: usize) -> u64 {
-        self.points[run / self.seeds].seed.wrapping_add((run % self.seeds) as u64)
+        self.points[run / self.seeds].survey.seed.wrapping_add((run % self.seeds) as u64)
     }
 
     /// The scenario of that run.
@@ -143,7 +181,8 @@ impl Sweep {
 
     /// Takes in a run that has ended. One that failed is tried again if the sweep resumes.
     pub fn record(&self, run: usize, outcome: Outcome) {
-        let (outcomes, journal) = &mut *self.state();
+        let State { outcomes, journal, has_failure } = &mut *self.state();
+        *has_failure |= outcome.0.is_err();
         journal.iter_mut().filter(|_| outcome.0.is_ok()).for_each(|journal| journal.add(run, &outcome));
         outcomes[run] = Some(outcome);
     }
@@ -157,7 +196,10 @@ impl Sweep {
         pool.install(|| {
             pending.par_bridge().for_each(|run| {
                 if let Some(outcome) = Outcome::measure(self.written(run).read(Purpose::Sim), stop) {
-                    self.record(run, outcome);
+                    let changed = self.points[run / self.seeds].survey.files.iter().find(|it| stamp(&it.0) != **it);
+                    let failure =
+                        changed.map(|it| Outcome::failed(&format!("{} has changed during the sweep", it.0.display())));
+                    self.record(run, failure.unwrap_or(outcome));
                     ended();
                 }
             });
@@ -167,12 +209,13 @@ impl Sweep {
 
     /// `None` until every run has ended.
     pub fn results(&self) -> Option<Results> {
-        let outcomes: Vec<_> = self.state().0.iter().cloned().collect::<Option<_>>()?;
+        let outcomes: Vec<_> = self.state().outcomes.iter().cloned().collect::<Option<_>>()?;
         Some(Results::new(self, outcomes))
     }
 
-    /// The results are safe, so it need not resume.
+    /// The results are safe, so it need not resume, unless to try a run again.
     pub fn close(&self) {
-        self.state().1.take().into_iter().for_each(Journal::remove);
+        let State { journal, has_failure, .. } = &mut *self.state();
+        journal.take_if(|_| !*has_failure).into_iter().for_each(Journal::remove);
     }
 }

@@ -7,7 +7,7 @@ use fairlane_report::{as_cell, duration, percent, rate, table};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::figures::{Estimate, NAMES, place_of};
+use super::figures::{ByName, Estimate, NAMES, place_of};
 use super::{Axis, Outcome, Sweep};
 
 /// The version of the JSON.
@@ -24,7 +24,6 @@ pub(super) const SHOWN: [(&str, &str, Show); 6] = [
 ];
 
 type Show = fn(f64) -> String;
-type ByName<T> = IndexMap<&'static str, T>;
 
 #[derive(Serialize)]
 pub(super) struct Run {
@@ -61,8 +60,7 @@ pub struct Results {
 impl Point {
     fn new(sweep: &Sweep, index: usize, outcomes: &[Outcome]) -> Self {
         let runs = outcomes.iter().zip(index * sweep.seeds..).map(|(Outcome(outcome), run)| {
-            let tenants =
-                outcome.iter().flatten().map(|(name, it)| (name.clone(), NAMES.into_iter().zip(it.figures).collect()));
+            let tenants = outcome.iter().flatten().map(|(name, it)| (name.clone(), ByName(it.figures)));
             Run { seed: sweep.seed(run), error: outcome.as_ref().err().cloned(), tenants: tenants.collect() }
         });
         let (good, values) =
@@ -71,13 +69,14 @@ impl Point {
             let estimate = |name| {
                 Estimate::of(&Vec::from_iter(good.iter().filter_map(|run| run.get(tenant)?.figures[place_of(name)])))
             };
-            (tenant.clone(), NAMES.map(|name| (name, estimate(name))).into())
+            (tenant.clone(), ByName(NAMES.map(estimate)))
         });
         Self {
             settings: sweep
                 .axes
                 .iter()
                 .zip(values)
+                .filter(|it| it.0.values.len() > 1)
                 .map(|(axis, &at)| (axis.key.clone(), axis.values[at].clone()))
                 .collect(),
             seeds: good.len(),
@@ -122,7 +121,7 @@ impl Results {
     pub(super) fn new(sweep: &Sweep, outcomes: Vec<Outcome>) -> Self {
         let points =
             outcomes.chunks(sweep.seeds).enumerate().map(|(index, outcomes)| Point::new(sweep, index, outcomes));
-        let (axes, seeds) = (sweep.axes.clone(), sweep.seeds);
+        let (axes, seeds) = (sweep.axes.iter().filter(|axis| axis.values.len() > 1).cloned().collect(), sweep.seeds);
         Self { version: VERSION, fairlane_version: env!("CARGO_PKG_VERSION"), axes, seeds, points: points.collect() }
     }
 
