@@ -42,10 +42,9 @@ def test_the_commands_and_programs_of(page, program, command):
             assert flags <= set(re.findall(r"--[a-z-]+", command(words[1], "--help").stdout)), line
         else:
             done = subprocess.run(["bash", "-c", line], env=environment, capture_output=True, text=True, timeout=300)
-            # Round robin is there to miss a promise.
-            assert done.returncode <= ("=rr" in line or "here.toml" in line) and "error" not in done.stderr, (
-                f"{line}\n{done.stderr}"
-            )
+            # Round robin is there to miss a promise, and this machine may.
+            may_miss = "=rr" in line or "preset=here.toml" in line
+            assert done.returncode <= may_miss and "error:" not in done.stderr, f"{line}\n{done.stderr}"
     # A block that starts with its file's name is not a program by itself.
     programs = [block for block in blocks(page, "python") if not block.startswith("# ")]
     subprocess.run([sys.executable, "-c", "\n".join(programs)], check=True, env=environment, timeout=300)

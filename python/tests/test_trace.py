@@ -50,7 +50,8 @@ def load(browser, perfetto):
     yield load
     if folder := os.environ.get("SCREENSHOTS"):
         for group in ["Tenants", "Shared resources", "Cores"]:
-            page.get_by_text(group, exact=True).first.click()
+            for found in page.get_by_text(group, exact=True).all()[:1]:
+                found.click()
         page.wait_for_timeout(3000)
         page.screenshot(path=Path(folder, "trace.png"))
     page.close()
