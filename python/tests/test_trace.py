@@ -49,9 +49,8 @@ def load(browser, perfetto):
 
     yield load
     if folder := os.environ.get("SCREENSHOTS"):
-        for group in ["Tenants", "Shared resources", "Cores"]:
-            for found in page.get_by_text(group, exact=True).all()[:1]:
-                found.click()
+        page.wait_for_function("app.trace.workspace.flatTracks.length > 0")
+        page.evaluate("app.trace.workspace.flatTracks.forEach(it => it.expand()); app.raf.scheduleFullRedraw()")
         page.wait_for_timeout(3000)
         page.screenshot(path=Path(folder, "trace.png"))
     page.close()
