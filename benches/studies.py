@@ -61,24 +61,31 @@ def mpps(fairlane: Path, *arguments: str | Path) -> float:
     return float(1e3 * sum(it["packets"]["completed"] for it in report["tenants"].values()) / report["duration_ns"])
 
 
+def traffic(mix: dict[str, tuple[int, int]], packets: int) -> str:
+    """More than a worker can take."""
+    each = "{{ tenant = '{}', size = {}, rate = '{}Mpps', packets = {} }}"
+    sources = (each.format(tenant, size, 5 * part, packets * part) for tenant, (size, part) in mix.items())
+    return f"--set=traffic=[{', '.join(sources)}]"
+
+
 def calibration(fairlane: Path, repeats: int) -> None:
+    """A shared machine's speed drifts, so each repeat has its own calibration, and the mixes take turns after it."""
+    rates: dict[str, list[tuple[float, float]]] = {name: [] for name in MIXES}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "s.toml")
         path.write_text(TENANTS)
-        run(fairlane, "calibrate", path, "-o", path.with_name("here.toml"))
-        heading("A worker's packet rate, in Mpps", "Mix", "Simulated", "Measured", "Error")
-        for name, mix in MIXES.items():
-
-            def traffic(packets: int, mix: dict[str, tuple[int, int]] = mix) -> str:
-                each = "{{ tenant = '{}', size = {}, rate = '{}Mpps', packets = {} }}"
-                sources = (each.format(tenant, size, part, packets * part) for tenant, (size, part) in mix.items())
-                return f"--set=traffic=[{', '.join(sources)}]"
-
-            simulated = mpps(
-                fairlane, "sim", path, traffic(2000), "--set=device.preset=here.toml", "--set=policy.overflow=pause"
-            )
-            measured = statistics.median(mpps(fairlane, "serve", path, traffic(150_000)) for _ in range(repeats))
-            row([name, f"{simulated:.3f}", f"{measured:.3f}", f"{simulated / measured - 1:+.0%}"])
+        fitted = ["--set=device.preset=here.toml", "--set=policy.overflow=pause"]
+        for _ in range(repeats):
+            run(fairlane, "calibrate", path, "-o", path.with_name("here.toml"))
+            turns = [[mpps(fairlane, "serve", path, traffic(mix, 300_000)) for mix in MIXES.values()] for _ in range(7)]
+            for (name, mix), measured in zip(MIXES.items(), zip(*turns, strict=True), strict=True):
+                simulated = mpps(fairlane, "sim", path, traffic(mix, 2000), *fitted)
+                rates[name].append((simulated, statistics.median(measured)))
+    heading("A worker's packet rate, in Mpps", "Mix", "Simulated", "Measured", "Median error", "Range of errors")
+    for name, pairs in rates.items():
+        medians = (f"{statistics.median(column):.2f}" for column in zip(*pairs, strict=True))
+        errors = [simulated / measured - 1 for simulated, measured in pairs]
+        row([name, *medians, f"{statistics.median(errors):+.0%}", f"{min(errors):+.0%} to {max(errors):+.0%}"])
 
 
 def main() -> None:

@@ -80,6 +80,10 @@ impl Queues {
         self.ready > 0
     }
 
+    pub(crate) fn has_job_of_another(&self, tenant: usize) -> bool {
+        self.ready > usize::from(self.queues[tenant].is_ready())
+    }
+
     #[inline]
     pub(crate) fn dispatched(&self, tenant: usize) -> u32 {
         self.queues[tenant].dispatched

@@ -98,6 +98,7 @@ numbers!(Pipeline: u8 {
 numbers!(Dispatch: u32 {
     inbound_cycles in 0..=MAX_DELAY_CYCLES,
     decision_cycles in 0..=MAX_DELAY_CYCLES,
+    choice_cycles in 0..=MAX_DELAY_CYCLES,
     copy_cycles in 0..=MAX_DELAY_CYCLES,
     turnaround_cycles in 0..=MAX_DELAY_CYCLES,
     release_cycles in 0..=MAX_DELAY_CYCLES,

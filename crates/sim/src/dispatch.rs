@@ -82,6 +82,9 @@ impl Sim<'_> {
         chip.nic.trace(|clock| job.span(track, moved - u64::from(beats)..moved, job.packet.size, clock));
         let copied = moved.max(slot.received) + u64::from(timing.copy_cycles);
         slot.clock = copied.max(chosen + u64::from(timing.decision_cycles));
+        if timing.choice_cycles != 0 && chip.nic.has_job_of_another(job.tenant()) {
+            slot.clock += u64::from(timing.choice_cycles);
+        }
         slot.run.assign(ticket);
         index
     }

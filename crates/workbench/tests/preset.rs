@@ -10,7 +10,7 @@ sum = { kernel = 'builtin:reduce' }
 count = { kernel = 'builtin:histogram' }
 copy = { kernel = 'builtin:host-write' }
 ";
-const MACHINE: [&str; 7] = [
+const MACHINE: [&str; 8] = [
     "device.cores=1",
     "device.slots_per_cluster=1",
     "device.cores_per_cluster=1",
@@ -18,6 +18,7 @@ const MACHINE: [&str; 7] = [
     "device.beat=16",
     "device.l1.atomic_cycles=17",
     "device.dispatch.turnaround_cycles=300",
+    "device.dispatch.choice_cycles=400",
 ];
 
 fn packet_ns(written: &Written, settings: &[&str]) -> f64 {

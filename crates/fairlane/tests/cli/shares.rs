@@ -224,3 +224,14 @@ fn slow_fair_as_in_gates_keeps_each_tenant_within_a_core_of_its_share() {
         }
     }
 }
+
+#[test]
+fn a_choice_takes_its_cycles_only_while_another_tenant_waits() {
+    let scenario = "device = { clusters = 1, cores_per_cluster = 1, slots_per_cluster = 1 }
+        policy.compute = 'rr'
+        tenants = { a.kernel = 'builtin:empty', b.kernel = 'builtin:empty' }
+        traffic = [{ tenant = 'a', packets = 100 }, { tenant = 'b', packets = 30, start = '10ns' }]";
+    let duration = |settings| Folder::new().sim_set(scenario, settings)["duration_ns"].as_u64().unwrap();
+    // The first of a's packets has no rival, nor have those after b's last.
+    assert_eq!(duration("device.dispatch.choice_cycles=50") - duration("device.dispatch.choice_cycles=0"), 50 * 59);
+}

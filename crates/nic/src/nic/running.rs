@@ -21,6 +21,11 @@ impl Nic<'_> {
         self.queues.has_job()
     }
 
+    /// Whether one of any other tenant is.
+    pub fn has_job_of_another(&self, tenant: usize) -> bool {
+        self.queues.has_job_of_another(tenant)
+    }
+
     /// The job that should go to the cores next, if there is one.
     #[inline(always)]
     pub fn dispatch(&mut self, now: u64) -> Option<Ticket> {

@@ -3,6 +3,7 @@
 
 mod fit;
 mod probes;
+pub mod trials;
 
 use std::fmt::Write;
 
@@ -37,12 +38,14 @@ const fn of_call(keys: &'static [&'static str]) -> Cost {
     Cost { keys, step: 400, most: 1_000_000 }
 }
 
-const COSTS: [Cost; 8] = [
+const COSTS: [Cost; 10] = [
     of_call(&["dispatch.copy_cycles"]),
+    of_call(&["dispatch.choice_cycles"]),
     of_call(&["egress.issue_cycles"]),
     of_call(&["dma_to_host.issue_cycles", "dma_from_host.issue_cycles", "local_dma.issue_cycles"]),
     of_instruction(&["pipeline.taken_branch_cycles", "pipeline.jump_cycles"]),
     of_instruction(&["pipeline.multiply_cycles"]),
+    of_instruction(&["pipeline.load_use_cycles"]),
     of_instruction(&["l1.load_cycles", "remote_l1.load_cycles", "l2.load_cycles", "l2_packet.load_cycles"]),
     of_instruction(&["l1.store_cycles", "remote_l1.store_cycles", "l2.store_cycles", "l2_packet.store_cycles"]),
     of_instruction(&["l1.atomic_cycles", "remote_l1.atomic_cycles", "l2.atomic_cycles", "l2_packet.atomic_cycles"]),
@@ -70,19 +73,17 @@ impl Parameters {
     fn simulate(&self, probe: &Probe, measured_ns: f64) -> Result<f64> {
         let (text, packets) = (self.text(), (SIMULATED_NS / measured_ns).clamp(4.0, 400.0).round());
         let device = text.lines().filter(|line| line.contains(" = ")).map(|line| format!("device.{line}"));
-        let others = [
-            format!("traffic.0.packets={packets}"),
-            "policy.overflow=pause".into(),
-            format!("tenants.probe.cycle_limit={}", u32::MAX),
-        ];
-        let report = crate::whole_report(probe.written.with(device.chain(others)).read(Purpose::Sim)?, &|| false)?;
-        Ok(report.duration_ns as f64 / packets)
+        let others = [format!("traffic.0.packets={packets}"), "policy.overflow=pause".into()];
+        let limits = probe.tenants.iter().map(|name| format!("tenants.{name}.cycle_limit={}", u32::MAX));
+        let scenario = probe.written.with(device.chain(others).chain(limits)).read(Purpose::Sim)?;
+        let report = crate::whole_report(scenario, &|| false)?;
+        Ok(report.duration_ns as f64 / report.offered.packets as f64)
     }
 }
 
 /// A scenario's probes, which wait for their measurements.
 pub struct Calibration {
-    /// Each is to be measured alone, on one worker.
+    /// Each is to be measured on one worker.
     pub probes: Vec<Probe>,
     /// If some tenants have none.
     pub warning: Option<String>,

@@ -1,4 +1,4 @@
-//! Small scenarios of one tenant each, whose cost a packet is measured.
+//! Small scenarios of one kernel each, whose cost a packet is measured.
 
 use fairlane_scenario::{Error, Purpose, Result, Written, inline};
 use serde_json::{Value, json};
@@ -21,15 +21,21 @@ const TENANT_KEYS: [&str; 11] = [
 ];
 const SOURCE_KEYS: [&str; 4] = ["size", "payload", "flows", "message_packets"];
 const SIZES: [u32; 2] = [64, 1500];
+/// A packet costs a worker more among another tenant's, so a kernel is also run as two tenants, with packets of this size.
+const TWINS_SIZE: u32 = 400;
+const NAMES: [&str; 2] = ["probe", "twin"];
+/// Two tenants cannot have the same of these.
+const UNSHARED_KEYS: [&str; 4] = ["match", "flows", "send_from", "forward_to"];
 /// What a stock kernel's measurement counts for, beside one of the scenario's. They only settle what those leave open.
 const STOCK_WEIGHT: f64 = 0.1;
 
-/// One tenant with one source, which has yet to be given its `packets`.
+/// One tenant or two alike, with one source, which has yet to be given its `packets`.
 pub struct Probe {
     /// The kernel and the packets' size, in words.
     pub name: String,
-    /// The tenant is called `probe`.
+    /// The scenario.
     pub written: Written,
+    pub(super) tenants: &'static [&'static str],
     pub(super) weight: f64,
 }
 
@@ -37,7 +43,7 @@ fn only(table: &Value, keys: &[&str]) -> Value {
     keys.iter().filter_map(|&key| Some((key, table.get(key)?.clone()))).collect()
 }
 
-/// For each different tenant, its first source as it is, and with small and with large packets.
+/// For each different tenant, its first source as it is, with small and with large packets, and beside a twin.
 pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
     let (scenario, keys) = (written.with(["device.preset=pspin".into()]).read(Purpose::Sim)?, written.keys()?);
     let (mut tenants, mut left_out) = (Vec::<(&str, Value, Value, f64)>::new(), 0);
@@ -69,20 +75,25 @@ pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
         let own = source.get("size").cloned();
         let others =
             SIZES.map(|size| json!(size.min(mtu))).into_iter().filter(|size| is_sized && Some(size) != own.as_ref());
-        for size in (own.is_some() || !is_sized).then_some(own.clone()).into_iter().chain(others.map(Some)) {
+        let alone = (own.is_some() || !is_sized).then_some(own.clone()).into_iter().chain(others.map(Some));
+        let twins = (is_sized && UNSHARED_KEYS.iter().all(|key| table.get(key).is_none()))
+            .then(|| (Some(json!(TWINS_SIZE.min(mtu))), &NAMES[..]));
+        for (size, tenants) in alone.map(|size| (size, &NAMES[..1])).chain(twins) {
             let mut source = source.clone();
             size.iter().for_each(|size| source["size"] = size.clone());
             let settings = [
-                ("tenants", json!({ "probe": table })),
+                ("tenants", tenants.iter().map(|&name| (name, table.clone())).collect()),
                 ("traffic", json!([source])),
                 ("device", only(&keys["device"], &["mtu", "stack"])),
                 ("accelerators", keys.get("accelerators").cloned().unwrap_or(json!({}))),
             ];
             let settings =
                 settings.iter().map(|(key, value)| Ok(format!("{key}={}", inline(value)?))).collect::<Result<_>>()?;
-            let name = size.map_or(Ok(name.into()), |size| inline(&size).map(|size| format!("{name}, size {size}")))?;
+            let name: String =
+                size.map_or(Ok(name.into()), |size| inline(&size).map(|size| format!("{name}, size {size}")))?;
             probes.push(Probe {
-                name,
+                name: if tenants.len() > 1 { format!("{name}, as two tenants") } else { name },
+                tenants,
                 written: Written { path: written.path.clone(), text: String::new(), settings },
                 weight,
             });

@@ -1,4 +1,4 @@
-//! Replays each of a scenario's kernels alone on a worker, and fits a preset to their times.
+//! Replays each of a scenario's kernels on a worker, and fits a preset to their times.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -6,18 +6,16 @@ use std::process::{Command, Stdio};
 use fairlane_report::percent;
 use fairlane_scenario::{Error, Purpose, Result, Written};
 use fairlane_workbench::output::{self, Output};
-use fairlane_workbench::preset::{Calibration, Probe};
+use fairlane_workbench::preset::{Calibration, Probe, trials};
 use fairlane_workbench::tell;
 use indicatif::ProgressBar;
 use serde_json::Value;
 
 use crate::commands::warn;
 
-/// The probes take turns, and each has the median of so many.
-const TRIALS: usize = 5;
 /// The warm-up lets the kernel be compiled.
-const TIMING: [&str; 6] = ["--duration", "200ms", "--set", "run.warmup=60ms", "--set", "traffic.0.packets=1e12"];
-/// A preset that is further off is worth a warning.
+const TIMING: [&str; 6] = ["--duration", "90ms", "--set", "run.warmup=50ms", "--set", "traffic.0.packets=1e12"];
+/// A preset that is further off is worth a warning, as is a machine that drifts further.
 const TOLERANCE: f64 = 0.2;
 
 /// The nanoseconds of a packet. A node wants a process of its own.
@@ -36,9 +34,10 @@ fn measure(probe: &Probe) -> Result<f64> {
     let output = output.map_err(|cause| failed(&cause.to_string()).of_machine())?;
     let report: Value =
         serde_json::from_slice(&output.stdout).map_err(|_| failed(&String::from_utf8_lossy(&output.stderr)))?;
-    let tenant = &report["tenants"]["probe"];
-    match (tenant["events"][0]["message"].as_str(), tenant["mpps"].as_f64()) {
-        (None, Some(mpps)) if mpps > 0.0 => Ok(1e3 / mpps),
+    let tenants = || report["tenants"].as_object().into_iter().flat_map(|tenants| tenants.values());
+    let fault = tenants().find_map(|tenant| tenant["events"][0]["message"].as_str());
+    match (fault, tenants().filter_map(|tenant| tenant["mpps"].as_f64()).sum::<f64>()) {
+        (None, mpps) if mpps > 0.0 => Ok(1e3 / mpps),
         (fault, _) => {
             Err(failed(fault.unwrap_or("no packet has completed")).remedy("its kernel must take packets of any size"))
         }
@@ -54,14 +53,9 @@ pub(super) fn run(written: &Written, path: &Path) -> Result<()> {
     )?;
     drop(Output::create(path)?);
     warn(&calibration.warning);
-    let (bar, mut trials) =
-        (ProgressBar::new((TRIALS * calibration.probes.len()) as u64), vec![Vec::new(); calibration.probes.len()]);
-    for (at, probe) in (0..TRIALS).flat_map(|_| calibration.probes.iter().enumerate()) {
-        trials[at].push(measure(probe)?);
-        bar.inc(1);
-    }
-    let medians = trials.iter_mut().map(|trials| *trials.select_nth_unstable_by(TRIALS / 2, f64::total_cmp).1);
-    let fitted = calibration.fit(&Vec::from_iter(medians))?;
+    let bar = ProgressBar::new((trials::ROUNDS * calibration.probes.len()) as u64);
+    let times = trials::time(&calibration.probes, |probe| measure(probe).inspect(|_| bar.inc(1)))?;
+    let fitted = calibration.fit(&times.usual)?;
     bar.finish_and_clear();
     let rows = String::from_iter(fitted.table.lines().map(|line| format!("# {line}\n")));
     let origin = "# One worker of this machine, without a port, as `fairlane calibrate` fitted it to these:";
@@ -69,6 +63,9 @@ pub(super) fn run(written: &Written, path: &Path) -> Result<()> {
     if !output::is_standard_output(path) {
         tell(&fitted.table);
     }
+    warn((times.drift > 1.0 + TOLERANCE).then(|| {
+        format!("this machine's speed drifts by a factor of {:.1}: the preset has its usual speed", times.drift)
+    }));
     warn((fitted.worst_error > TOLERANCE).then(|| {
         format!(
             "the preset is off by up to {}: the machine is busy, or a kernel's time goes where the model cannot follow",
