@@ -1,6 +1,6 @@
 //! Small scenarios of one kernel each, whose cost a packet is measured.
 
-use fairlane_scenario::{Error, Purpose, Result, Written, inline};
+use fairlane_scenario::{Error, Purpose, Result, Scenario, Written, inline};
 use serde_json::{Value, json};
 
 /// Tenants beyond so many different ones are not measured.
@@ -43,10 +43,17 @@ fn only(table: &Value, keys: &[&str]) -> Value {
     keys.iter().filter_map(|&key| Some((key, table.get(key)?.clone()))).collect()
 }
 
-/// For each different tenant, its first source as it is, with small and with large packets, and beside a twin.
-pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
-    let (scenario, keys) = (written.with(["device.preset=pspin".into()]).read(Purpose::Sim)?, written.keys()?);
-    let (mut tenants, mut left_out) = (Vec::<(&str, Value, Value, f64)>::new(), 0);
+/// A tenant, with the keys that bear on its cost.
+struct Subject<'a> {
+    name: &'a str,
+    table: Value,
+    source: Value,
+    weight: f64,
+}
+
+/// The different tenants, each with its first source; and how many are left out.
+fn subjects<'a>(scenario: &'a Scenario, keys: &Value) -> (Vec<Subject<'a>>, usize) {
+    let (mut subjects, mut left_out) = (Vec::<Subject<'_>>::new(), 0);
     for tenant in &scenario.tenants {
         let is_own = |source: &&Value| {
             source.get("tenant").is_none_or(|it| it == &tenant.name)
@@ -56,47 +63,68 @@ pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
         let (table, source) =
             (only(&keys["tenants"][&tenant.name], &TENANT_KEYS), only(source.unwrap_or(&Value::Null), &SOURCE_KEYS));
         let is_same =
-            |other: &(_, Value, _, _)| TENANT_KEYS.iter().all(|&key| key == "match" || other.1[key] == table[key]);
-        match tenants.iter().any(is_same) {
-            false if tenants.len() < MOST_TENANTS => tenants.push((&tenant.name, table, source, 1.0)),
+            |other: &Subject<'_>| TENANT_KEYS.iter().all(|&key| key == "match" || other.table[key] == table[key]);
+        match subjects.iter().any(is_same) {
+            false if subjects.len() < MOST_TENANTS => {
+                subjects.push(Subject { name: &tenant.name, table, source, weight: 1.0 });
+            }
             is_known => left_out += usize::from(!is_known),
         }
     }
-    if tenants.is_empty() {
+    (subjects, left_out)
+}
+
+impl Subject<'_> {
+    /// Its source as it is, with small and with large packets, and beside a twin: each one's size, and its tenants.
+    fn variants(&self, mtu: u32) -> Vec<(Option<Value>, &'static [&'static str])> {
+        let own = self.source.get("size").cloned();
+        // A workload's packets are as long as its requests.
+        if self.source["payload"].get("keys").is_some() || self.source["payload"] == "ycsb-b" {
+            return vec![(own, &NAMES[..1])];
+        }
+        let sized = |size: u32| Some(json!(size.min(mtu)));
+        let others = SIZES.map(sized).into_iter().filter(|size| *size != own);
+        let alone = own.clone().map(Some).into_iter().chain(others).map(|size| (size, &NAMES[..1]));
+        let can_be_twins = UNSHARED_KEYS.iter().all(|key| self.table.get(key).is_none());
+        alone.chain(can_be_twins.then(|| (sized(TWINS_SIZE), &NAMES[..]))).collect()
+    }
+}
+
+/// With a warning, if some tenants have none.
+pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
+    let (scenario, keys) = (written.with(["device.preset=pspin".into()]).read(Purpose::Sim)?, written.keys()?);
+    let (mut subjects, left_out) = subjects(&scenario, &keys);
+    if subjects.is_empty() {
         return Err(Error::new("the scenario has no kernel to measure").remedy("give a tenant a `kernel`"));
     }
-    for kernel in ["builtin:empty", "builtin:echo", "builtin:aggregate"] {
-        tenants.push((kernel, json!({ "kernel": kernel }), json!({}), STOCK_WEIGHT));
+    for name in ["builtin:empty", "builtin:echo", "builtin:aggregate"] {
+        subjects.push(Subject { name, table: json!({ "kernel": name }), source: json!({}), weight: STOCK_WEIGHT });
     }
-    let (mut probes, mtu) = (Vec::<Probe>::new(), scenario.device.mtu);
-    for (name, table, source, weight) in tenants {
-        // A workload's packets are as long as its requests.
-        let is_sized = source["payload"].get("keys").is_none() && source["payload"] != "ycsb-b";
-        let own = source.get("size").cloned();
-        let others =
-            SIZES.map(|size| json!(size.min(mtu))).into_iter().filter(|size| is_sized && Some(size) != own.as_ref());
-        let alone = (own.is_some() || !is_sized).then_some(own.clone()).into_iter().chain(others.map(Some));
-        let twins = (is_sized && UNSHARED_KEYS.iter().all(|key| table.get(key).is_none()))
-            .then(|| (Some(json!(TWINS_SIZE.min(mtu))), &NAMES[..]));
-        for (size, tenants) in alone.map(|size| (size, &NAMES[..1])).chain(twins) {
-            let mut source = source.clone();
-            size.iter().for_each(|size| source["size"] = size.clone());
+    let mut probes = Vec::new();
+    for subject in subjects {
+        for (size, tenants) in subject.variants(scenario.device.mtu) {
+            let (mut source, mut name) = (subject.source.clone(), subject.name.to_string());
+            let mut tables: Value = tenants.iter().map(|&name| (name, subject.table.clone())).collect();
+            if let Some(size) = size {
+                (name, source["size"]) = (format!("{name}, size {}", inline(&size)?), size);
+            }
+            if tenants.len() > 1 {
+                name += ", as two tenants";
+            } else if scenario.tenants.len() > 1 {
+                // A worker looks at the clock far less often for a node's only tenant.
+                tables["idle"] = json!({ "kernel": "builtin:empty", "match": [] });
+                source["tenant"] = json!(tenants[0]);
+            }
             let settings = [
-                ("tenants", tenants.iter().map(|&name| (name, table.clone())).collect()),
+                ("tenants", tables),
                 ("traffic", json!([source])),
                 ("device", only(&keys["device"], &["mtu", "stack"])),
                 ("accelerators", keys.get("accelerators").cloned().unwrap_or(json!({}))),
             ];
             let settings =
                 settings.iter().map(|(key, value)| Ok(format!("{key}={}", inline(value)?))).collect::<Result<_>>()?;
-            let name: String =
-                size.map_or(Ok(name.into()), |size| inline(&size).map(|size| format!("{name}, size {size}")))?;
-            probes.push(Probe {
-                name: if tenants.len() > 1 { format!("{name}, as two tenants") } else { name },
-                tenants,
-                written: Written { path: written.path.clone(), text: String::new(), settings },
-                weight,
-            });
+            let written = Written { path: written.path.clone(), text: String::new(), settings };
+            probes.push(Probe { name, written, tenants, weight: subject.weight });
         }
     }
     Ok((
