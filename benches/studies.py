@@ -20,7 +20,7 @@ reduce.kernel = "builtin:reduce"
 histogram.kernel = "builtin:histogram"
 write.kernel = "builtin:host-write"
 """
-# For each tenant: the packets' size, and their part of the mix. Calibration has each kernel alone, at 64 and 1,500 bytes.
+# For each tenant: the packets' size, and their part of the mix. Calibration has no two kernels together.
 MIXES = {
     "Small packets": {"echo": (128, 6), "write": (256, 3), "spin": (128, 1)},
     "Large packets": {"echo": (1024, 2), "reduce": (900, 1), "write": (1200, 2)},

@@ -51,3 +51,18 @@ fn slow_a_fitted_preset_predicts_other_sizes_and_another_mix() {
         fitted.table
     );
 }
+
+#[test]
+fn slow_a_tenant_with_dram_is_measured_and_fits_on_the_preset_that_its_scenario_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "device.preset = 'fitted.toml'
+        tenants.cache = { kernel = 'builtin:kvs', match = {}, memory.dram = '4MiB' }
+        tenants.other.kernel = 'builtin:echo'
+        traffic = [{ payload = 'ycsb-b', tenant = 'cache', packets = 100 }]";
+    let written = Written { path: folder.path().join("s.toml"), text: text.into(), settings: Vec::new() };
+    let calibration = Calibration::of(&written).unwrap();
+    let on_machine = [&MACHINE[..], &["traffic.0.packets=100"]].concat();
+    let times = Vec::from_iter(calibration.probes.iter().map(|it| packet_ns(&it.written, &on_machine)));
+    std::fs::write(folder.path().join("fitted.toml"), calibration.fit(&times).unwrap().preset).unwrap();
+    assert!((packet_ns(&written, &[]) / times[0] - 1.0).abs() < 0.2, "{times:?}");
+}

@@ -15,6 +15,8 @@ pub use self::probes::Probe;
 
 /// The keys that are not fitted, one on a line.
 const FIXED: &str = include_str!("fixed.toml");
+/// And more of them, if the scenario has DRAM.
+const DRAM: &str = include_str!("dram.toml");
 const BEATS: [u32; 9] = [1024, 512, 256, 128, 64, 32, 16, 8, 4];
 /// The range of a device's clock, as the length of a cycle; and that with which costs are first simulated.
 const CYCLES_NS: std::ops::RangeInclusive<f64> = 0.1..=1000.0;
@@ -55,6 +57,7 @@ const COSTS: [Cost; 10] = [
 struct Parameters {
     cycle_ns: f64,
     beat: u32,
+    has_dram: bool,
     costs: [u32; COSTS.len()],
 }
 
@@ -66,7 +69,7 @@ impl Parameters {
         {
             writeln!(text, "{key} = {cycles}").ok();
         }
-        text + "\n" + FIXED
+        text + "\n" + FIXED + if self.has_dram { DRAM } else { "" }
     }
 
     /// What a packet of the probe takes on such a device.
@@ -87,6 +90,7 @@ pub struct Calibration {
     pub probes: Vec<Probe>,
     /// If some tenants have none.
     pub warning: Option<String>,
+    has_dram: bool,
 }
 
 /// A preset's text, and how near it comes.
@@ -102,7 +106,12 @@ pub struct Fitted {
 impl Calibration {
     /// For the kernels of that scenario.
     pub fn of(written: &Written) -> Result<Self> {
-        probes::of(written).map(|(probes, warning)| Self { probes, warning })
+        // It may name the preset that is yet to be written.
+        let scenario =
+            written.read(Purpose::Sim).or_else(|_| written.with(["device.preset=pspin".into()]).read(Purpose::Sim))?;
+        let has_dram = scenario.device.hierarchy.is_some()
+            || scenario.tenants.iter().any(|tenant| tenant.memory.dram.as_ref().is_some_and(|(bytes, _)| *bytes > 0));
+        probes::of(written, &scenario, has_dram).map(|(probes, warning)| Self { probes, warning, has_dram })
     }
 
     fn simulate(&self, parameters: Parameters, measured_ns: &[f64]) -> Result<Vec<f64>> {
@@ -116,7 +125,8 @@ impl Calibration {
     /// Given what a packet of each probe has taken. A packet's time is nearly linear in the costs, so the simulator says
     /// what each adds, and least squares finds them.
     pub fn fit(&self, measured_ns: &[f64]) -> Result<Fitted> {
-        let least = Parameters { cycle_ns: FIRST_CYCLE_NS, beat: BEATS[0], costs: [1; _] };
+        let has_dram = self.has_dram;
+        let least = Parameters { cycle_ns: FIRST_CYCLE_NS, beat: BEATS[0], has_dram, costs: [1; _] };
         let cycles = |parameters| {
             Ok::<_, Error>(Vec::from_iter(self.simulate(parameters, measured_ns)?.iter().map(|ns| ns / FIRST_CYCLE_NS)))
         };
@@ -139,7 +149,7 @@ impl Calibration {
             let (times, error) = fit::solve(&Vec::from_iter(rows), &floors);
             let costs = std::array::from_fn(|at| COSTS[at].most.min(1 + (times[1 + at] / times[0]).round() as u32));
             best = if error < best.1 {
-                (Parameters { cycle_ns: times[0].min(*CYCLES_NS.end()), beat, costs }, error)
+                (Parameters { cycle_ns: times[0].min(*CYCLES_NS.end()), beat, has_dram, costs }, error)
             } else {
                 best
             };

@@ -1,6 +1,6 @@
 //! Small scenarios of one kernel each, whose cost a packet is measured.
 
-use fairlane_scenario::{Error, Purpose, Result, Scenario, Written, inline};
+use fairlane_scenario::{Error, Result, Scenario, Written, inline};
 use serde_json::{Value, json};
 
 /// Tenants beyond so many different ones are not measured.
@@ -91,16 +91,19 @@ impl Subject<'_> {
 }
 
 /// With a warning, if some tenants have none.
-pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
-    let (scenario, keys) = (written.with(["device.preset=pspin".into()]).read(Purpose::Sim)?, written.keys()?);
-    let (mut subjects, left_out) = subjects(&scenario, &keys);
+pub(super) fn of(written: &Written, scenario: &Scenario, has_dram: bool) -> Result<(Vec<Probe>, Option<String>)> {
+    let keys = written.keys()?;
+    let (mut subjects, left_out) = subjects(scenario, &keys);
     if subjects.is_empty() {
         return Err(Error::new("the scenario has no kernel to measure").remedy("give a tenant a `kernel`"));
     }
     for name in ["builtin:empty", "builtin:echo", "builtin:aggregate"] {
         subjects.push(Subject { name, table: json!({ "kernel": name }), source: json!({}), weight: STOCK_WEIGHT });
     }
-    let mut probes = Vec::new();
+    let (mut probes, mut device) = (Vec::new(), only(&keys["device"], &["mtu", "stack"]));
+    if has_dram {
+        device["dram"] = json!({ "size": "256GiB" });
+    }
     for subject in subjects {
         for (size, tenants) in subject.variants(scenario.device.mtu) {
             let (mut source, mut name) = (subject.source.clone(), subject.name.to_string());
@@ -118,7 +121,7 @@ pub(super) fn of(written: &Written) -> Result<(Vec<Probe>, Option<String>)> {
             let settings = [
                 ("tenants", tables),
                 ("traffic", json!([source])),
-                ("device", only(&keys["device"], &["mtu", "stack"])),
+                ("device", device.clone()),
                 ("accelerators", keys.get("accelerators").cloned().unwrap_or(json!({}))),
             ];
             let settings =
