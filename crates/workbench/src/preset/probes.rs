@@ -35,6 +35,8 @@ pub struct Probe {
     pub name: String,
     /// The scenario.
     pub written: Written,
+    /// The size of its kernel's code; 0 for the stock ones, which are small.
+    pub code_bytes: usize,
     pub(super) tenants: &'static [&'static str],
     pub(super) weight: f64,
 }
@@ -48,13 +50,14 @@ struct Subject<'a> {
     name: &'a str,
     table: Value,
     source: Value,
+    code_bytes: usize,
     weight: f64,
 }
 
 /// The different tenants, each with its first source; and how many are left out.
-fn subjects<'a>(scenario: &'a Scenario, keys: &Value) -> (Vec<Subject<'a>>, usize) {
+fn subjects<'a>(scenario: &'a Scenario, keys: &Value) -> Result<(Vec<Subject<'a>>, usize)> {
     let (mut subjects, mut left_out) = (Vec::<Subject<'_>>::new(), 0);
-    for tenant in &scenario.tenants {
+    for (tenant, kernel) in scenario.tenants.iter().zip(crate::kernels::load(scenario)?) {
         let is_own = |source: &&Value| {
             source.get("tenant").is_none_or(|it| it == &tenant.name)
                 && ["pcap", "accelerator"].iter().all(|key| source.get(key).is_none())
@@ -66,12 +69,18 @@ fn subjects<'a>(scenario: &'a Scenario, keys: &Value) -> (Vec<Subject<'a>>, usiz
             |other: &Subject<'_>| TENANT_KEYS.iter().all(|&key| key == "match" || other.table[key] == table[key]);
         match subjects.iter().any(is_same) {
             false if subjects.len() < MOST_TENANTS => {
-                subjects.push(Subject { name: &tenant.name, table, source, weight: 1.0 });
+                subjects.push(Subject {
+                    name: &tenant.name,
+                    table,
+                    source,
+                    code_bytes: kernel.code().len(),
+                    weight: 1.0,
+                });
             }
             is_known => left_out += usize::from(!is_known),
         }
     }
-    (subjects, left_out)
+    Ok((subjects, left_out))
 }
 
 impl Subject<'_> {
@@ -93,12 +102,18 @@ impl Subject<'_> {
 /// With a warning, if some tenants have none.
 pub(super) fn of(written: &Written, scenario: &Scenario, has_dram: bool) -> Result<(Vec<Probe>, Option<String>)> {
     let keys = written.keys()?;
-    let (mut subjects, left_out) = subjects(scenario, &keys);
+    let (mut subjects, left_out) = subjects(scenario, &keys)?;
     if subjects.is_empty() {
         return Err(Error::new("the scenario has no kernel to measure").remedy("give a tenant a `kernel`"));
     }
     for name in ["builtin:empty", "builtin:echo", "builtin:aggregate"] {
-        subjects.push(Subject { name, table: json!({ "kernel": name }), source: json!({}), weight: STOCK_WEIGHT });
+        subjects.push(Subject {
+            name,
+            table: json!({ "kernel": name }),
+            source: json!({}),
+            code_bytes: 0,
+            weight: STOCK_WEIGHT,
+        });
     }
     let (mut probes, mut device) = (Vec::new(), only(&keys["device"], &["mtu", "stack"]));
     if has_dram {
@@ -127,7 +142,7 @@ pub(super) fn of(written: &Written, scenario: &Scenario, has_dram: bool) -> Resu
             let settings =
                 settings.iter().map(|(key, value)| Ok(format!("{key}={}", inline(value)?))).collect::<Result<_>>()?;
             let written = Written { path: written.path.clone(), text: String::new(), settings };
-            probes.push(Probe { name, written, tenants, weight: subject.weight });
+            probes.push(Probe { name, written, code_bytes: subject.code_bytes, tenants, weight: subject.weight });
         }
     }
     Ok((

@@ -1,5 +1,6 @@
 //! Replays each of a scenario's kernels on a worker, and fits a preset to their times.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -13,8 +14,10 @@ use serde_json::Value;
 
 use crate::commands::warn;
 
-/// The warm-up lets the kernel be compiled.
-const TIMING: [&str; 6] = ["--duration", "90ms", "--set", "run.warmup=50ms", "--set", "traffic.0.packets=1e12"];
+/// The warm-up lets the kernel be compiled, which takes longer the more code it has.
+const WARMUP_MS: RangeInclusive<usize> = 50..=3000;
+const CODE_BYTES_PER_MS: usize = 25;
+const MEASURED_MS: usize = 40;
 /// A preset that is further off is worth a warning, as is a machine that drifts further.
 const TOLERANCE: f64 = 0.2;
 
@@ -25,10 +28,13 @@ fn measure(probe: &Probe) -> Result<f64> {
     };
     // These take the place of all that the file has.
     let emptied = ["groups", "nodes", "policy", "run"].map(|key| format!("{key}={{}}"));
-    let settings = emptied.iter().chain(&probe.written.settings).flat_map(|setting| ["--set", setting]);
+    let warmup_ms = (WARMUP_MS.start() + probe.code_bytes / CODE_BYTES_PER_MS).min(*WARMUP_MS.end());
+    let timing = [format!("run.warmup={warmup_ms}ms"), "traffic.0.packets=1e12".into()];
+    let settings = emptied.iter().chain(&probe.written.settings).chain(&timing).flat_map(|setting| ["--set", setting]);
     let output = std::env::current_exe().and_then(|program| {
         let mut command = Command::new(program);
-        command.args(["serve", "--json", "-", "--log", "off"]).args(settings).args(TIMING);
+        command.args(["serve", "--json", "-", "--log", "off"]).args(settings);
+        command.arg(format!("--duration={}ms", warmup_ms + MEASURED_MS));
         command.arg("--").arg(&probe.written.path).stdin(Stdio::null()).output()
     });
     let output = output.map_err(|cause| failed(&cause.to_string()).of_machine())?;
