@@ -20,14 +20,13 @@ def build_wheel(
 ) -> str:
     if shutil.which("cargo") is None:
         raise SystemExit("Building Fairlane needs Rust: see https://rustup.rs")
-    profile = ["--locked", "--release"]
     packages = ["-p", "fairlane", "-p", "fairlane-python", "--bins"]
-    command = ["cargo", "build", *profile, *packages, "--message-format=json-render-diagnostics"]
+    command = ["cargo", "build", "--locked", "--release", *packages, "--message-format=json-render-diagnostics"]
     messages = map(json.loads, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines())
     SCRIPTS.mkdir(parents=True, exist_ok=True)
     try:
         shutil.copy(next(it["executable"] for it in messages if it.get("executable")), SCRIPTS)
-        settings = {"maturin.build-args": [*profile, "--strip"], **(config_settings or {})}
+        settings = {"maturin.build-args": ["--locked", "--strip"], **(config_settings or {})}
         return str(maturin.build_wheel(wheel_directory, settings, metadata_directory))
     finally:
         shutil.rmtree(SCRIPTS.parent)
