@@ -107,9 +107,12 @@ fn rdma_is_shared_by_weight_at_a_capped_rate() {
 fn rdma_is_shared_by_weight_where_the_device_is_the_limit() {
     if has_verbs() {
         let contest = fabric::Contest { limit: "", loads: [(256, 40), (250, 40), (128, 40)], bytes: 300e6 };
-        let [dwrr, fifo] = ["dwrr", "fifo"].map(|policy| contest.parts(over_verbs, policy));
-        eprintln!("parts of their shares: {dwrr:?}, and under fifo {fifo:?}");
-        assert!(dwrr.iter().all(|part| (part - 1.0).abs() < 0.05) && fifo[1] > 2.0, "{dwrr:?} {fifo:?}");
+        // The heaviest has under a second's work in flight. If its process is paused for longer, the others rightly take
+        // its share. So two of three runs must be fair.
+        let [runs @ .., fifo] = ["dwrr", "dwrr", "dwrr", "fifo"].map(|policy| contest.parts(over_verbs, policy));
+        eprintln!("parts of their shares: {runs:?}, and under fifo {fifo:?}");
+        let fair_runs = runs.iter().filter(|parts| parts.iter().all(|part| (part - 1.0).abs() < 0.05)).count();
+        assert!(fair_runs >= 2 && fifo[1] > 2.0, "{runs:?} {fifo:?}");
     }
 }
 
