@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use fairlane_report::{Bottleneck, QUANTILES, Report, Summary, Tenant, count, duration, percent, rate};
+use fairlane_report::{Bottleneck, QUANTILES, Report, Summary, Tenant, count, duration, percent};
 
 use crate::{Axis, Chart, MOST_SERIES, Page, Point, Series, Style, Verdict};
 
@@ -15,18 +15,14 @@ const SHORT: f64 = 0.9;
 
 type Named<'a> = (&'a String, &'a Tenant);
 
-fn has_missed(tenant: &Tenant) -> bool {
-    tenant.expectations.iter().any(|expectation| !expectation.met)
-}
-
 fn is_short(tenant: &Tenant) -> bool {
     tenant.bottleneck == Bottleneck::Share && tenant.share.used < SHORT * tenant.share.promised
 }
 
 fn verdict(report: &Report, ranked: &[Named]) -> Verdict {
     let tested = ranked.iter().filter(|it| !it.1.expectations.is_empty()).count() as u64;
-    let missed = ranked.iter().filter(|it| has_missed(it.1)).count() as u64;
-    let is_notable = |it: &Tenant| has_missed(it) || is_short(it) || it.packets.dropped > 0 || !it.events.is_empty();
+    let missed = ranked.iter().filter(|it| it.1.has_missed()).count() as u64;
+    let is_notable = |it: &Tenant| it.has_missed() || is_short(it) || it.packets.dropped > 0 || !it.events.is_empty();
     let of_tenants = ranked.iter().filter(|it| is_notable(it.1)).map(|&(name, tenant)| {
         let opening = if is_short(tenant) { "got less than its share" } else { "had drops or faults" };
         (name.clone(), tenant.miss().unwrap_or_else(|| format!("{opening}. {}", tenant.cause())))
@@ -207,7 +203,7 @@ impl Charts<'_> {
     /// Those of tenants that missed a promise come first, and then the largest.
     fn requests(&self) -> Vec<(String, &fairlane_report::Accelerator)> {
         let mut all = Vec::from_iter(self.report.tenants.iter().flat_map(|(name, tenant)| {
-            tenant.accelerators.iter().map(move |(at, used)| (!has_missed(tenant), format!("{name} at {at}"), used))
+            tenant.accelerators.iter().map(move |(at, used)| (!tenant.has_missed(), format!("{name} at {at}"), used))
         }));
         all.sort_by_key(|it| (it.0, Reverse(it.2.bytes_in)));
         all.into_iter().take(MOST_SERIES).map(|it| (it.1, it.2)).collect()
@@ -247,27 +243,21 @@ impl Charts<'_> {
 }
 
 fn row(&(name, tenant): &Named) -> Vec<String> {
-    let (packets, latency) = (tenant.packets, tenant.latency_ns);
-    let verdict = if has_missed(tenant) {
+    let verdict = if tenant.has_missed() {
         "MISSED"
     } else if tenant.expectations.is_empty() {
         ""
     } else {
         "met"
     };
-    let mut row = vec![name.clone(), verdict.into(), rate(tenant.gbps), rate(tenant.mpps)];
-    row.extend([latency.p50, latency.p99].map(|ns| if latency.max == 0 { "-".into() } else { duration(ns) }));
-    row.extend([tenant.share.used, tenant.share.promised].map(percent));
-    row.extend([packets.completed, packets.dropped, packets.faulted].map(count));
-    row.push(tenant.bottleneck.to_string());
-    row
+    [vec![name.clone(), verdict.into()], tenant.figures(), vec![tenant.bottleneck.to_string()]].concat()
 }
 
 /// The page of `report`, whose scenario is called `title`.
 pub fn of_report(title: &str, report: &Report) -> String {
     let mut ranked = Vec::from_iter(&report.tenants);
     ranked.sort_by_key(|(_, it)| {
-        (!has_missed(it), !is_short(it), it.events.is_empty(), it.packets.dropped == 0, Reverse(it.core_cycles))
+        (!it.has_missed(), !is_short(it), it.events.is_empty(), it.packets.dropped == 0, Reverse(it.core_cycles))
     });
     let (cores, offered) = (if report.live { "workers" } else { "cores" }, count(report.offered.packets));
     let origin = format!(
@@ -308,20 +298,7 @@ pub fn of_report(title: &str, report: &Report) -> String {
         );
     }
     page.heading("Tenants");
-    let headings = [
-        "<tenant",
-        "<expect",
-        "Gbit/s",
-        "Mpps",
-        "p50",
-        "p99",
-        "share",
-        "promised",
-        "completed",
-        "dropped",
-        "faulted",
-        "<bottleneck",
-    ];
+    let headings = [&["<tenant", "<expect"][..], &Tenant::HEADINGS, &["<bottleneck"]].concat();
     if !ranked.is_empty() {
         page.table(&headings, ranked.iter().map(row));
     }

@@ -68,8 +68,7 @@ impl Sweep {
 pub fn files(py: Python, source: Source) -> PyResult<HashMap<OsString, Option<Vec<u8>>>> {
     let list = || {
         let scenario = written(source).read(Purpose::Sim)?;
-        let mut files =
-            HashMap::from_iter(scenario.input_files().chain(scenario.loaded_files()).map(|path| (path.into(), None)));
+        let mut files = HashMap::from_iter(scenario.needed_files().map(|path| (path.into(), None)));
         for (tenant, kernel) in scenario.tenants.iter().zip(kernels::load(&scenario)?) {
             if let KernelSource::File(file) = &tenant.kernel {
                 files.insert(file.path.clone().into(), Some(kernel.file().into()));

@@ -67,7 +67,7 @@ impl Report {
 
     /// Whether every tenant's `expect` was met.
     pub fn expectations_met(&self) -> bool {
-        self.tenants.values().flat_map(|tenant| &tenant.expectations).all(|expectation| expectation.met)
+        !self.tenants.values().any(Tenant::has_missed)
     }
 }
 

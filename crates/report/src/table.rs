@@ -18,6 +18,18 @@ fn percentiles(latency: &Summary) -> [String; 2] {
     [latency.p50, latency.p99].map(|time| if latency.max == 0 { "-".into() } else { duration(time) })
 }
 
+impl Tenant {
+    /// Of its [`figures`](Self::figures).
+    pub const HEADINGS: [&str; 9] =
+        ["Gbit/s", "Mpps", "p50", "p99", "share", "promised", "completed", "dropped", "faulted"];
+
+    /// The cells that every table of tenants has.
+    pub fn figures(&self) -> Vec<String> {
+        let counts = [self.packets.completed, self.packets.dropped, self.packets.faulted].map(count);
+        [&[self.gbps, self.mpps].map(rate)[..], &percentiles(&self.latency_ns), &shares(self.share), &counts].concat()
+    }
+}
+
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let is_for_functions = !self.chains.is_empty() || !self.ingresses.is_empty() || self.cluster.is_some();
@@ -60,28 +72,10 @@ impl Report {
             duration(self.duration_ns),
             if self.offered.packets == 1 { "" } else { "s" }
         )?;
-        let headings = [
-            "<tenant",
-            "Gbit/s",
-            "Mpps",
-            "p50",
-            "p99",
-            "share",
-            "promised",
-            "completed",
-            "dropped",
-            "faulted",
-            "in flight",
-            "<bottleneck",
-        ];
+        let headings = [&["<tenant"][..], &Tenant::HEADINGS, &["in flight", "<bottleneck"]].concat();
         let rows = self.tenants.iter().filter(|(_, tenant)| !tenant.is_without_kernel).map(|(name, tenant)| {
-            let (latency, packets) = (&tenant.latency_ns, &tenant.packets);
-            let mut row = vec![name.clone(), rate(tenant.gbps), rate(tenant.mpps)];
-            row.extend(percentiles(latency));
-            row.extend(shares(tenant.share));
-            row.extend([packets.completed, packets.dropped, packets.faulted, packets.in_flight].map(count));
-            row.push(tenant.bottleneck.to_string());
-            row
+            [vec![name.clone()], tenant.figures(), vec![count(tenant.packets.in_flight), tenant.bottleneck.to_string()]]
+                .concat()
         });
         writeln!(f, "{}", table(&headings, rows))?;
         if !self.groups.is_empty() {

@@ -33,6 +33,11 @@ impl Expectation {
 }
 
 impl Tenant {
+    /// Whether it has missed an `expect`.
+    pub fn has_missed(&self) -> bool {
+        self.expectations.iter().any(|it| !it.met)
+    }
+
     /// If it has missed an `expect`: which, and why. It follows the tenant's name.
     pub fn miss(&self) -> Option<String> {
         let missed = Vec::from_iter(self.expectations.iter().filter(|it| !it.met).map(Expectation::comparison));

@@ -103,8 +103,10 @@ macro_rules! quantities {
                 self.to_string().into()
             }
 
-fn schema() -> Json { json!({ "type": "string", "description": $wanted }) }
-}
+            fn schema() -> Json {
+                json!({ "type": "string", "description": $wanted })
+            }
+        }
     )*};
 }
 quantities!(
@@ -141,8 +143,10 @@ macro_rules! integers {
                 (*self).into()
             }
 
-fn schema() -> Json { json!({ "type": "integer", "minimum": Self::MIN }) }
-}
+            fn schema() -> Json {
+                json!({ "type": "integer", "minimum": Self::MIN })
+            }
+        }
     )*};
 }
 integers!(u8, u16, u32, u64, i64);
@@ -266,7 +270,9 @@ impl<'a> Fields<'a> {
 
     /// For the schema: the key takes this too, which the caller reads by itself.
     pub(crate) fn allow(&self, key: &str, schema: impl FnOnce() -> Json) {
-        self.shape_of(key).into_iter().zip([schema]).for_each(|(shape, schema)| shape.allow(schema()));
+        if let Some(shape) = self.shape_of(key) {
+            shape.allow(schema());
+        }
     }
 
     /// Likewise: its keys are names, of the user's choice.

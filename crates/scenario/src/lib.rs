@@ -236,6 +236,11 @@ impl Scenario {
         self.tenants.iter().flat_map(|tenant| tenant.load.each()).flatten().map(|file| file.path.as_path())
     }
 
+    /// Both of those.
+    pub fn needed_files(&self) -> impl Iterator<Item = &Path> {
+        self.input_files().chain(self.loaded_files())
+    }
+
     /// The files that tenants' memories are saved to.
     pub fn saved_files(&self) -> impl Iterator<Item = &FilePath> {
         self.tenants.iter().flat_map(|tenant| tenant.save.each()).flatten()

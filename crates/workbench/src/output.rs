@@ -60,6 +60,15 @@ impl Output {
         })
     }
 
+    /// One for each path that is given.
+    pub fn create_each<const N: usize>(paths: [Option<&Path>; N]) -> Result<[Option<Self>; N]> {
+        let mut outputs = [const { None }; N];
+        for (output, path) in outputs.iter_mut().zip(paths) {
+            *output = path.map(Self::create).transpose()?;
+        }
+        Ok(outputs)
+    }
+
     fn open(path: &Path) -> io::Result<Self> {
         let direct =
             |writer| Self { path: path.into(), writer: BufWriter::with_capacity(1 << 16, writer), temporary: None };

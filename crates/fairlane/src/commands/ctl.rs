@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use fairlane_live::{Area, Binary, MAX_TRANSFER_BYTES, Request, ask, pack};
 use fairlane_report::{count, duration, printable, table};
 use fairlane_scenario::units::Bytes;
-use fairlane_scenario::{Error, Purpose, Result, Scenario, Written, read_bounded};
+use fairlane_scenario::{Error, Purpose, Result, Written, read_bounded};
 use fairlane_workbench::kernels;
 use fairlane_workbench::output::{self, Output};
 use serde_json::{Value, json};
@@ -98,7 +98,7 @@ impl Arguments {
             Command::Status(Format { json: None }) => output::print(&ask::<String>(socket, &Request::Table)?),
             Command::Status(Format { json: Some(path) }) => write_json(&path, &ask(socket, &Request::Status)?),
             Command::Events(Format { json }) => events(&ask(socket, &Request::Status)?, json.as_deref()),
-            Command::Apply(scenario) => apply(socket, scenario),
+            Command::Apply(scenario) => apply(socket, &scenario),
             Command::Kernel { kernel, whose: Whose { tenant } } => {
                 let binary = Binary(kernels::named(&kernel)?.file().to_vec());
                 warn(ask::<Vec<String>>(socket, &Request::Kernel { tenant, binary })?);
@@ -158,9 +158,10 @@ fn events(report: &Value, json: Option<&Path>) -> Result<()> {
 }
 
 /// Kernels are compiled here, so that a node never runs a compiler.
-fn apply(socket: &Path, ScenarioArguments { scenario: path, settings }: ScenarioArguments) -> Result<()> {
-    let text = Written::load(&path, &[])?.text;
-    let each = kernels::load(&Scenario::parse(&text, &path, &settings, Purpose::Serve)?)?;
+fn apply(socket: &Path, arguments: &ScenarioArguments) -> Result<()> {
+    let scenario = arguments.read(Purpose::Serve)?;
+    let each = kernels::load(&scenario)?;
+    let Written { path, text, settings } = scenario.written;
     let ((kernels, kernel_of), path) = (pack(&each), std::path::absolute(&path).unwrap_or(path));
     let (changes, warnings): (String, Vec<String>) =
         ask(socket, &Request::Apply { path, text, settings, kernels, kernel_of })?;

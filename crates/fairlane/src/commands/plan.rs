@@ -33,7 +33,7 @@ impl Arguments {
         let usual = if self.keep_cores { Question::Weights } else { Question::Cores };
         let question = self.grow.map(Question::Load).or(self.add.map(Question::Another)).unwrap_or(usual);
         let scenario = self.scenario.read(Purpose::Sim)?;
-        let inputs = scenario.input_files().chain(scenario.loaded_files()).chain([&*self.scenario.scenario]);
+        let inputs = scenario.needed_files().chain([&*self.scenario.scenario]);
         output::check_distinct(self.json.as_deref().into_iter(), inputs)?;
         catch_interrupts();
         let (json, spinner) = (self.json.as_deref().map(Output::create).transpose()?, ProgressBar::new_spinner());

@@ -41,8 +41,7 @@ impl Arguments {
         }
         let paths = [&self.json, &self.html].map(Option::as_deref);
         output::check_distinct(paths.into_iter().flatten(), std::iter::empty())?;
-        let [json, html] = paths.map(|path| path.map(Output::create).transpose());
-        let (json, html) = (json?, html?);
+        let [json, html] = Output::create_each(paths)?;
         let results = Reproduction {
             paper: self.paper,
             set_up: self.paper.set_up(),

@@ -25,18 +25,9 @@ impl<const STREAMS: usize> Results<STREAMS> {
     pub fn create(scenario: &Scenario, reports: [Option<&Path>; 2], streams: [Option<&Path>; STREAMS]) -> Result<Self> {
         let paths = reports.into_iter().chain(streams).flatten();
         output::check_run(scenario, paths.clone())?;
-        let open = |path: Option<&Path>| path.map(Output::create).transpose();
-        let mut opened = [const { None }; STREAMS];
-        for (stream, path) in opened.iter_mut().zip(streams) {
-            *stream = open(path)?;
-        }
-        Ok(Self {
-            title: scenario.written.title(),
-            json: open(reports[0])?,
-            html: open(reports[1])?,
-            streams: opened,
-            has_standard_output: paths.into_iter().any(output::is_standard_output),
-        })
+        let has_standard_output = paths.into_iter().any(output::is_standard_output);
+        let (streams, [json, html]) = (Output::create_each(streams)?, Output::create_each(reports)?);
+        Ok(Self { title: scenario.written.title(), json, html, streams, has_standard_output })
     }
 
     pub fn streams(&mut self) -> [Option<&mut dyn Write>; STREAMS] {

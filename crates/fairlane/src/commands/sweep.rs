@@ -56,8 +56,7 @@ pub(super) fn run(
         (written.title(), Sweep::open(written, axes, seeds, &std::env::current_exe().unwrap_or_default())?);
     output::check_distinct(paths.into_iter().flatten(), sweep.files())?;
     catch_interrupts();
-    let [csv, json, html] = paths.map(|path| path.map(Output::create).transpose());
-    let (csv, json, html) = (csv?, json?, html?);
+    let [csv, json, html] = Output::create_each(paths)?;
     warn(sweep.warnings());
     let done = || (sweep.runs() - sweep.pending().len()) as u64;
     if sweep.resumed() > 0 {

@@ -51,7 +51,7 @@ pub(super) fn place_of(name: &str) -> usize {
 
 pub(super) fn of(tenant: &Tenant, report: &Report) -> Measured {
     let is_tested = !tenant.expectations.is_empty() && (tenant.is_without_kernel || tenant.packets.offered > 0);
-    let met = is_tested.then(|| f64::from(tenant.expectations.iter().all(|it| it.met)));
+    let met = is_tested.then(|| f64::from(!tenant.has_missed()));
     let requests = tenant.is_without_kernel.then(|| Tenant::of_requests(tenant.accelerators.values()));
     let Tenant { gbps, mpps, latency_ns, packets, .. } = *requests.as_ref().unwrap_or(tenant);
     let [p50, p99, p999] =

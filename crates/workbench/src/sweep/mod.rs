@@ -95,7 +95,7 @@ fn at(written: &Written, axes: &[Axis], values: &[usize]) -> Written {
 
 fn survey(written: &Written) -> Result<Survey> {
     let (scenario, plan) = kernels::admit(written.read(Purpose::Sim)?)?;
-    let mut files = Vec::from_iter(scenario.input_files().chain(scenario.loaded_files()).map(stamp));
+    let mut files = Vec::from_iter(scenario.needed_files().map(stamp));
     files.sort();
     files.dedup();
     let mut hasher = blake3::Hasher::new();
@@ -209,8 +209,9 @@ impl Sweep {
 
     /// `None` until every run has ended.
     pub fn results(&self) -> Option<Results> {
-        let outcomes: Vec<_> = self.state().outcomes.iter().cloned().collect::<Option<_>>()?;
-        Some(Results::new(self, outcomes))
+        let state = self.state();
+        let outcomes: Vec<_> = state.outcomes.iter().map(Option::as_ref).collect::<Option<_>>()?;
+        Some(Results::new(self, &outcomes))
     }
 
     /// The results are safe, so it need not resume, unless to try a run again.

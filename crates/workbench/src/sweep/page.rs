@@ -64,7 +64,7 @@ impl Results {
     }
 
     /// The charts of `points`, which differ only on that axis.
-    fn charts(&self, axis: Option<usize>, points: &[&Point]) -> [Chart; 4] {
+    fn charts(&self, axis: Option<usize>, points: &[&Point], featured: &[&String]) -> [Chart; 4] {
         let only = [String::new()];
         let (key, values) = axis.map_or(("", &only[..]), |at| (&self.axes[at].key, &self.axes[at].values));
         let (style, x, places) = match numbers(values) {
@@ -75,7 +75,7 @@ impl Results {
             }
         };
         CHARTED.map(|(figure, title, unit, factor)| {
-            let series = self.featured().into_iter().enumerate().map(|(colour, tenant)| {
+            let series = featured.iter().enumerate().map(|(colour, &tenant)| {
                 let mut all = Vec::from_iter(points.iter().zip(&places).filter_map(|(point, &x)| {
                     let estimate = point.tenants.get(tenant)?[figure];
                     Some(fairlane_page::Point {
@@ -112,9 +112,10 @@ impl Results {
                 "The charts have {MOST_SERIES} tenants and {MOST_PANELS} panels at most. The table has all."
             ));
         }
+        let featured = self.featured();
         for (others, points) in panels.iter().take(MOST_PANELS) {
             page.heading(&if others.is_empty() { "Tenants".into() } else { others.join(", ") });
-            page.charts(self.charts(across, points));
+            page.charts(self.charts(across, points, &featured));
         }
         page.heading("All points");
         if self.seeds > 1 {

@@ -58,7 +58,7 @@ pub struct Results {
 }
 
 impl Point {
-    fn new(sweep: &Sweep, index: usize, outcomes: &[Outcome]) -> Self {
+    fn new(sweep: &Sweep, index: usize, outcomes: &[&Outcome]) -> Self {
         let runs = outcomes.iter().zip(index * sweep.seeds..).map(|(Outcome(outcome), run)| {
             let tenants = outcome.iter().flatten().map(|(name, it)| (name.clone(), ByName(it.figures)));
             Run { seed: sweep.seed(run), error: outcome.as_ref().err().cloned(), tenants: tenants.collect() }
@@ -118,7 +118,7 @@ impl Point {
 }
 
 impl Results {
-    pub(super) fn new(sweep: &Sweep, outcomes: Vec<Outcome>) -> Self {
+    pub(super) fn new(sweep: &Sweep, outcomes: &[&Outcome]) -> Self {
         let points =
             outcomes.chunks(sweep.seeds).enumerate().map(|(index, outcomes)| Point::new(sweep, index, outcomes));
         let (axes, seeds) = (sweep.axes.iter().filter(|axis| axis.values.len() > 1).cloned().collect(), sweep.seeds);

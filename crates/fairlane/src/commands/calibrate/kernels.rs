@@ -53,10 +53,7 @@ fn measure(probe: &Probe) -> Result<f64> {
 pub(super) fn run(written: &Written, path: &Path) -> Result<()> {
     let calibration = Calibration::of(written)?;
     let scenario = written.with(["device.preset=pspin".into()]).read(Purpose::Sim)?;
-    output::check_distinct(
-        [path].into_iter(),
-        scenario.input_files().chain(scenario.loaded_files()).chain([&*written.path]),
-    )?;
+    output::check_distinct([path].into_iter(), scenario.needed_files().chain([&*written.path]))?;
     drop(Output::create(path)?);
     warn(&calibration.warning);
     let bar = ProgressBar::new((trials::ROUNDS * calibration.probes.len()) as u64);
